@@ -1,0 +1,37 @@
+"""Where files live, how they are written safely, and how content is fingerprinted."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    """The folder for cached verdicts and downloads; `VOIRDIRE_CACHE` moves it."""
+    chosen = os.environ.get("VOIRDIRE_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("voirdire")
+
+
+def book_source() -> Path:
+    """The folder that holds `notebooks/` and `book/`: inside the wheel, or the checkout."""
+    package = Path(__file__).resolve().parent
+    bundled = package / "_bundled"
+    return bundled if bundled.is_dir() else package.parents[1]
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Write so that a killed process leaves the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    with partial.open("w", encoding="utf-8", newline="") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def digest(value: object) -> str:
+    """The sha256 of a JSON-compatible value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,5 @@
+"""Rows, users' files, public data sets and the embedded sample."""
+
+from voirdire.data._rows import Row, Rows
+
+__all__ = ["Row", "Rows"]

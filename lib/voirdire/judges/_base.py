@@ -1,0 +1,97 @@
+"""The one interface that every judge, and every wrapper round a judge, offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voirdire.data import Row
+from voirdire.judges._rubric import Rubric
+from voirdire.judges._scale import Scale
+from voirdire.judges._verdict import Verdict
+
+Vector = NDArray[np.float32]
+
+
+class Judge(ABC):
+    """Rows in, verdicts out. Make one with `make_judge`.
+
+    A judge owns its rubric. `scale` is None where any number is valid, as for a reward model.
+    Constructing a judge loads no weights and makes no call. Members with a leading underscore
+    are the contract between back ends and wrappers, and are not public.
+    """
+
+    name: str
+    rubric: Rubric
+    scale: Scale | None
+
+    def score(self, rows: Sequence[Row]) -> list[Verdict]:
+        """One verdict for each row, in input order. A pair is judged in the order given."""
+        self.rubric.check(rows)
+        verdicts = dict(self._stream(rows))
+        return [verdicts[index] for index in range(len(rows))]
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """What a report should say about this judge. It holds no key."""
+
+    @abstractmethod
+    def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+        """Yield (index, verdict) as each is finished, in any order, so that none is lost."""
+
+    @abstractmethod
+    def _identity(self) -> dict[str, Any] | None:
+        """All that can change a verdict, the row aside; None if that cannot be known."""
+
+    def _row_key(self, row: Row) -> object:
+        """What this judge sees of a row."""
+        return self.rubric.fill(row).text
+
+    def _gives_whole_scores(self) -> bool:
+        """Whether scores come in steps, so that one row says little about a small effect."""
+        return False
+
+    def _has_gradients(self) -> bool:
+        return False
+
+    def _gradient(self, row: Row, field: str, span: tuple[int, int]) -> Vector | None:
+        """The score's gradient at the embeddings of `span`, characters of the row's `field`."""
+        raise NotImplementedError
+
+    def _word_effects(self, gradient: Vector, words: Sequence[str]) -> Vector:
+        """A first-order estimate of what each word would add, where the gradient was taken."""
+        raise NotImplementedError
+
+
+class JudgeWrapper(Judge):
+    """A judge that passes everything on to another; subclasses change one thing."""
+
+    def __init__(self, inner: Judge) -> None:
+        self._inner = inner
+        self.name, self.rubric, self.scale = inner.name, inner.rubric, inner.scale
+
+    def describe(self) -> dict[str, Any]:
+        return self._inner.describe()
+
+    def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+        return self._inner._stream(rows)
+
+    def _identity(self) -> dict[str, Any] | None:
+        return self._inner._identity()
+
+    def _row_key(self, row: Row) -> object:
+        return self._inner._row_key(row)
+
+    def _gives_whole_scores(self) -> bool:
+        return self._inner._gives_whole_scores()
+
+    def _has_gradients(self) -> bool:
+        return self._inner._has_gradients()
+
+    def _gradient(self, row: Row, field: str, span: tuple[int, int]) -> Vector | None:
+        return self._inner._gradient(row, field, span)
+
+    def _word_effects(self, gradient: Vector, words: Sequence[str]) -> Vector:
+        return self._inner._word_effects(gradient, words)

@@ -1,0 +1,142 @@
+"""Rubrics: the whole prompt, with slots that a row fills."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from voirdire._errors import InputError, suggestion
+from voirdire.data import Row
+
+_NAME = r"[^\W\d]\w*(?:[ -]\w+){0,3}"
+_SLOT = re.compile(
+    rf"(?P<escape>\\)?(?:\{{\{{ *(?P<double>{_NAME}) *\}}\}}|\{{(?P<single>{_NAME})\}})"
+)
+_FIELDS = {
+    "context": "context",
+    "instruction": "context",
+    "question": "context",
+    "response": "response",
+    "response_a": "response_a",
+    "answer_a": "response_a",
+    "response_b": "response_b",
+    "answer_b": "response_b",
+    "id": "id",
+    "domain": "domain",
+}
+_ASKS_FOR_PROSE = re.compile(
+    r"step[- ]by[- ]step|\bexplain|\bexplanation|\breason(ing|s)?\b|\bjustif|\brationale"
+    r"|\bthink\b|\bfeedback\b|\bcritique|\bjson\b|\[\[",
+    re.IGNORECASE,
+)
+_FORBIDS = re.compile(r"\b((?<!or )no|not|don't|never|without)( \w+){1,5}", re.IGNORECASE)
+
+
+class Filled(NamedTuple):
+    """A filled rubric, and the character spans that each field of the row occupies in it."""
+
+    text: str
+    spans: dict[str, list[tuple[int, int]]]
+
+
+@dataclass(frozen=True)
+class Rubric:
+    """A prompt with slots such as `{context}` and `{response}`, sent as written."""
+
+    text: str
+    name: str = "custom"
+    scale: str | None = None
+
+    def __post_init__(self) -> None:
+        sides = self._fields & {"response", "response_a", "response_b"}
+        if sides not in ({"response"}, {"response_a", "response_b"}):
+            raise InputError(
+                f"The rubric {self.name!r} needs either a {{response}} slot, or both "
+                "{response_a} and {response_b}."
+            )
+
+    @cached_property
+    def _fields(self) -> set[str]:
+        slots = (match for match in _SLOT.finditer(self.text) if not match["escape"])
+        return {_FIELDS.get(_slot_name(match).lower(), "") for match in slots}
+
+    @property
+    def is_pair(self) -> bool:
+        return "response_a" in self._fields
+
+    @property
+    def asks_for_prose(self) -> bool:
+        """Whether the wording suggests that other text comes before the verdict."""
+        return bool(_ASKS_FOR_PROSE.search(_FORBIDS.sub("", self.text)))
+
+    def fill(self, row: Row, *, clean: Callable[[str], str] = str) -> Filled:
+        """Fill the slots in one pass, so that a slot's name inside a row stays text."""
+        text, position = "", 0
+        spans: dict[str, list[tuple[int, int]]] = {}
+        for match in _SLOT.finditer(self.text):
+            text += self.text[position : match.start()]
+            position = match.end()
+            if match["escape"]:
+                text += match[0][1:]
+                continue
+            field, value = self._look_up(_slot_name(match), row)
+            if value is None:
+                text += match[0]
+                continue
+            value = clean(value)
+            spans.setdefault(field, []).append((len(text), len(text) + len(value)))
+            text += value
+        return Filled(text + self.text[position:], spans)
+
+    def check(self, rows: Iterable[Row]) -> None:
+        """Stop before the first call if any row cannot fill this rubric."""
+        for row in rows:
+            self.fill(row)
+
+    def _look_up(self, name: str, row: Row) -> tuple[str, str | None]:
+        field = _FIELDS.get(name.lower())
+        # A row may have both a context and a question: then the column is what the slot means.
+        if field is None or (field == "context" and name.lower() != "context"):
+            columns = [column for column in row.extra if column.casefold() == name.casefold()]
+            if columns:
+                column = name if name in columns else columns[0]
+                return f"extra:{column}", row.extra[column]
+        if field is not None and getattr(row, field) is not None:
+            return field, getattr(row, field)
+        if not name.isidentifier():
+            return name, None  # "{your score here}" is text, unless a column has that name
+        available = [column for column in row.to_dict() if column not in ("rating", "winner")]
+        raise InputError(
+            f"The rubric has the slot {{{name}}}, which row {row.id!r} cannot fill: it has "
+            f"{', '.join(available)}.{suggestion(name, available)} "
+            f"To keep the braces as text, write \\{{{name}}}."
+        )
+
+
+def _slot_name(match: re.Match[str]) -> str:
+    return match["double"] or match["single"]
+
+
+def load_rubric(source: str | Path) -> Rubric:
+    """A built-in rubric by name, a rubric file, or the rubric's own text."""
+    built_in = yaml.safe_load(Path(__file__).with_name("rubrics.yml").read_text("utf-8"))
+    if isinstance(source, str) and source in built_in:
+        return Rubric(built_in[source]["text"], source, built_in[source]["scale"])
+    if isinstance(source, str) and _SLOT.search(source):
+        return Rubric(source)
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"There is no rubric or file named {str(source)!r}.{suggestion(str(source), built_in)} "
+            f"The built-in rubrics are {', '.join(built_in)}."
+        )
+    content = path.read_bytes()
+    try:
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"The rubric {path.name} is not UTF-8 text. Save it as UTF-8.") from None
+    return Rubric(text.replace("\r\n", "\n"), path.name)
