@@ -1,0 +1,213 @@
+"""Read a user's file, DataFrame or list of dicts into rows."""
+
+import os
+import random
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from voirdire._errors import InputError
+from voirdire.data._read_bytes import FORMATS, decode, load_bytes
+from voirdire.data._read_columns import FIELDS, RANKED, Column, Names, choose_columns, could_be
+from voirdire.data._read_delimited import read_delimited
+from voirdire.data._read_exchanges import read_exchanges
+from voirdire.data._read_json import read_json
+from voirdire.data._read_labels import OPPOSITE, read_ratings, read_winners
+from voirdire.data._read_objects import read_frame, read_parquet, read_records
+from voirdire.data._read_table import Record, Table, listed, shown
+from voirdire.data._read_text import any_text, encodable, field_text
+from voirdire.data._read_xlsx import read_xlsx
+from voirdire.data._rows import Row, Rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[{\[])')
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_MARKUP_START = re.compile(r"\s*<(?:\?xml|!doctype|html|table)", re.IGNORECASE)
+# One side winning this many pairs of as many is a way of storing them: by chance it is 1 in 128.
+_ONE_SIDED_PAIRS = 8
+
+
+def read_rows(
+    source: "str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]",
+    *,
+    columns: Mapping[str, str] | None = None,
+    seed: int = 0,
+) -> Rows:
+    """Read rows from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, a DataFrame or a list of dicts.
+
+    Common column names are recognised. `columns` maps a field to its column and wins over
+    them; the column can be a dotted path into nested data, or "" for none. Where the winner
+    is always stored on one side, `seed` shuffles the sides. What the reader decided is in the
+    result's `notes`, and what it cannot settle is an `InputError` that names the row.
+
+    >>> read_rows([{"Question": "2 + 2?", "Answer": "4", "Score": "4,5"}])[0].to_dict()
+    {'id': '1', 'context': '2 + 2?', 'response': '4', 'rating': 4.5}
+    """
+    mapped = dict(columns or {})
+    names = Names(mapped)
+    notes: list[str] = []
+    pandas = sys.modules.get("pandas")  # whoever has a DataFrame has imported it
+    name = "rows"
+    try:
+        if isinstance(source, str | os.PathLike):
+            name = encodable(Path(source).name or str(source))
+            table = _read_file(Path(source), names, notes)
+        elif pandas and isinstance(source, pandas.DataFrame):
+            name = "DataFrame"
+            table = read_frame(source, notes)
+        elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes):
+            table = read_records(source, notes)
+        else:
+            raise InputError(
+                f"Got a {type(source).__name__}. Give a path, a DataFrame or a list of dicts."
+            )
+        rows = _build_rows(table, mapped, seed)
+    except InputError as error:
+        raise InputError(encodable(f"{name}: {error}")) from None
+    return Rows(rows, name=name, notes=notes)
+
+
+def _read_file(path: Path, names: Names, notes: list[str]) -> Table:
+    """The content decides the format, since files are often misnamed."""
+    data = load_bytes(path, notes)
+    if data.startswith(b"PK\x03\x04"):
+        return read_xlsx(data, names, notes)
+    if data.startswith(b"PAR1"):
+        return read_parquet(data, notes)
+    text = decode(data, notes)
+    del data  # a large file need not be in memory twice
+    if _MARKUP_START.match(text):
+        raise InputError(f"It is HTML or XML, which voirdire does not read. {FORMATS}")
+    if _JSON_START.match(text) or path.name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES):
+        return read_json(text, names, notes)
+    return read_delimited(text, names, notes)
+
+
+def _build_rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
+    chosen = choose_columns(table, mapped)
+    extra_names = _extra_names(table, chosen, mapped)
+    exchanges = read_exchanges(table, chosen, context_mapped=bool(mapped.get("context")))
+    sides = ("response",) if "response" in chosen else ("response_a", "response_b")
+    texts = dict(zip(("context", *sides), zip(*exchanges, strict=True), strict=True))
+    fields: dict[str, Sequence[Any]] = {"id": _ids(table, chosen.get("id")), **texts}
+    if "domain" in chosen:
+        fields["domain"] = [text or None for text in _stripped(table, chosen["domain"])]
+    if "rating" in chosen:
+        fields["rating"] = read_ratings(table, chosen["rating"])
+    elif "winner" in chosen:
+        fields["winner"] = read_winners(table, chosen["winner"], *(chosen[s] for s in sides))
+    elif "chosen" in chosen:
+        fields["winner"] = ["a"] * len(exchanges)
+
+    def extra(record: Record) -> dict[str, str]:
+        return {extra_names[n]: any_text(cell) for n, cell in record.items() if n in extra_names}
+
+    fields["extra"] = table.convert("", table.records, extra)
+    _mend_surrogates(table, fields)
+    rows = [
+        Row(**dict(zip(fields, values, strict=True)))
+        for values in zip(*fields.values(), strict=True)
+    ]
+    decided = [row.winner for row in rows if row.winner in ("a", "b")]
+    if "chosen" in chosen or (len(decided) >= _ONE_SIDED_PAIRS and len(set(decided)) == 1):
+        table.notes.append(
+            f"The winner is always stored on one side, so the sides were shuffled with seed {seed}."
+        )
+        return _shuffle_sides(rows, extra_names.values(), seed)
+    return rows
+
+
+def _extra_names(
+    table: Table, chosen: Mapping[str, Column], mapped: Mapping[str, str]
+) -> dict[str, str]:
+    """The name in `Row.extra` of each column that is no field. Notes what became of them all."""
+    sources = {field: shown(chosen[field].name) for field in FIELDS if field in chosen}
+    if joined := chosen.get("input"):
+        sources["context"] += f" followed by {shown(joined.name)}"
+    table.notes.append(f"Read {', '.join(f'{f} from {name}' for f, name in sources.items())}.")
+    used = {column.header for f, column in chosen.items() if f != "input" and not column.path}
+    # Under a field's own name, an extra column would pass for that field in `Row.to_dict`.
+    names = {
+        name: f"original_{name}" if name in FIELDS and name not in RANKED else encodable(name)
+        for name in table.columns
+        if name not in used
+    }
+    if names:
+        table.notes.append(f"Kept as extra columns: {listed(list(names.values()))}.")
+    for field in ("context", "response", "rating", "winner"):
+        rivals = [name for name in names if could_be(field, name) and Column(name) != joined]
+        if rivals and field in chosen and field not in mapped:
+            table.notes.append(
+                f"The {field} is {sources[field]}, not {listed(rivals)}; --map changes that."
+            )
+    if chosen.keys().isdisjoint(("rating", "winner", "chosen")):
+        label = "rating" if "response" in chosen else "winner"
+        table.notes.append(f"The rows have no labels; --map {label}=COLUMN names them.")
+    return names
+
+
+def _stripped(table: Table, column: Column) -> list[str]:
+    return [text.strip() for text in table.convert(column.name, column.cells(table), field_text)]
+
+
+def _ids(table: Table, column: Column | None) -> list[str]:
+    if column is None:
+        table.notes.append("Numbered the rows from 1, since no column is the id.")
+        return [str(number) for number in range(1, len(table.records) + 1)]
+    given = _stripped(table, column)
+    table.note_rows("Used the row's count from 1 for an empty id", (not text for text in given))
+    seen: dict[str, int] = {}
+    for index, text in enumerate(given):
+        row_id = encodable(text) or str(index + 1)
+        if seen.setdefault(row_id, index) != index:
+            raise table.error(
+                index,
+                column.name,
+                f"The id {shown(row_id)} is also that of {table.place(seen[row_id])}. "
+                "Give each row its own id, or have the rows numbered with --map id=",
+            )
+    return list(seen)
+
+
+def _mend_surrogates(table: Table, fields: dict[str, Sequence[Any]]) -> None:
+    broken = [False] * len(table.records)
+    for field, values in fields.items():
+        fields[field] = mended = list(values)
+        for index, value in enumerate(values):
+            if isinstance(value, str):
+                mended[index] = encodable(value)
+            elif isinstance(value, dict):
+                mended[index] = {name: encodable(text) for name, text in value.items()}
+            if mended[index] != value:
+                broken[index] = True
+    table.note_rows("Replaced half of a character (a lone surrogate) with U+FFFD", broken)
+
+
+def _shuffle_sides(rows: list[Row], extra_names: Iterable[str], seed: int) -> list[Row]:
+    """Swap about half of the pairs, and with them extra columns such as model_a and model_b."""
+    partners: dict[str, str] = {}
+    known = set(extra_names)
+    for name in sorted(known):
+        for first, second in ("ab", "AB", "12", "01"):
+            other = re.sub(rf"(?<![^\W_]){first}(?![^\W_])", second, name, count=1)
+            if other != name and other in known and partners.keys().isdisjoint((name, other)):
+                partners |= {name: other, other: name}
+    # A stream of its own, so that the swaps do not line up with a split drawn from the same seed.
+    coin = random.Random(f"sides {seed}")
+    return [
+        replace(
+            row,
+            response_a=row.response_b,
+            response_b=row.response_a,
+            winner=OPPOSITE[row.winner],
+            extra={partners.get(name, name): text for name, text in row.extra.items()},
+        )
+        if coin.random() < 0.5
+        else row
+        for row in rows
+    ]
