@@ -1,0 +1,39 @@
+"""Can this LLM judge be trusted?
+
+Names load on first use, so that `voirdire --help` does not wait for pandas or torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from voirdire._errors import InputError, MeasurementError, VoirdireError
+
+if TYPE_CHECKING:
+    from voirdire.data import load_rows
+    from voirdire.judges import make_judge, score
+    from voirdire.runs import read_result, run
+
+_HOMES = {
+    "load_rows": "data",
+    "make_judge": "judges",
+    "score": "judges",
+    "read_result": "runs",
+    "run": "runs",
+}
+
+__all__ = [
+    "InputError",
+    "MeasurementError",
+    "VoirdireError",
+    "load_rows",
+    "make_judge",
+    "read_result",
+    "run",
+    "score",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'voirdire' has no attribute {name!r}")
+    return getattr(import_module(f"voirdire.{_HOMES[name]}"), name)

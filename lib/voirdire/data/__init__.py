@@ -1,5 +1,7 @@
 """Rows, users' files, public data sets and the embedded sample."""
 
+from voirdire.data._load import load_rows
 from voirdire.data._rows import Row, Rows
+from voirdire.data._splits import split_by_prompt
 
-__all__ = ["Row", "Rows"]
+__all__ = ["Row", "Rows", "load_rows", "split_by_prompt"]

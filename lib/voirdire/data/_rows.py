@@ -35,6 +35,12 @@ class Row:
     def is_pair(self) -> bool:
         return self.response is None
 
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """The response, or both of a pair."""
+        texts = (self.response, self.response_a, self.response_b)
+        return tuple(text for text in texts if text is not None)
+
     def to_dict(self) -> dict[str, Any]:
         """The fields that are set, then the extra columns."""
         names = ("id", "context", "response", "rating", "response_a", "response_b", "winner")
@@ -89,3 +95,18 @@ class Rows(Sequence[Row]):
         import pandas as pd
 
         return pd.DataFrame([row.to_dict() for row in self])
+
+
+def label_table(rows: Rows) -> "pd.DataFrame":
+    """Each single row's `id`, `group` (its context's first id), `rating` and `length` in words."""
+    import pandas as pd
+
+    groups = {group[0].context: group[0].id for group in rows.groups()}
+    return pd.DataFrame(
+        {
+            "id": [row.id for row in rows],
+            "group": [groups[row.context] for row in rows],
+            "rating": pd.Series([row.rating for row in rows], dtype=float),
+            "length": [len(row.responses[0].split()) for row in rows],
+        }
+    )

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,22 @@ from voirdire.judges._scale import Scale
 from voirdire.judges._verdict import Verdict
 
 Vector = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a judge has cost so far. Cached verdicts are free; `calls` includes gradient calls."""
+
+    calls: int = 0
+    gradient_calls: int = 0
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(*(a - b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
 
 class Judge(ABC):
@@ -33,6 +50,10 @@ class Judge(ABC):
         verdicts = dict(self._stream(rows))
         return [verdicts[index] for index in range(len(rows))]
 
+    @property
+    def usage(self) -> Usage:
+        return Usage()
+
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """What a report should say about this judge. It holds no key."""
@@ -49,6 +70,10 @@ class Judge(ABC):
         """What this judge sees of a row."""
         return self.rubric.fill(row).text
 
+    def _count_tokens(self, row: Row) -> int:
+        """The prompt's length without a call: four characters a token, if no tokenizer is at hand."""
+        return len(self.rubric.fill(row).text) // 4 + 1
+
     def _gives_whole_scores(self) -> bool:
         """Whether scores come in steps, so that one row says little about a small effect."""
         return False
@@ -56,8 +81,8 @@ class Judge(ABC):
     def _has_gradients(self) -> bool:
         return False
 
-    def _gradient(self, row: Row, field: str, span: tuple[int, int]) -> Vector | None:
-        """The score's gradient at the embeddings of `span`, characters of the row's `field`."""
+    def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
+        """The score's gradient at the last `word` in `marked`, which is a response of the row."""
         raise NotImplementedError
 
     def _word_effects(self, gradient: Vector, words: Sequence[str]) -> Vector:
@@ -72,6 +97,10 @@ class JudgeWrapper(Judge):
         self._inner = inner
         self.name, self.rubric, self.scale = inner.name, inner.rubric, inner.scale
 
+    @property
+    def usage(self) -> Usage:
+        return self._inner.usage
+
     def describe(self) -> dict[str, Any]:
         return self._inner.describe()
 
@@ -84,14 +113,17 @@ class JudgeWrapper(Judge):
     def _row_key(self, row: Row) -> object:
         return self._inner._row_key(row)
 
+    def _count_tokens(self, row: Row) -> int:
+        return self._inner._count_tokens(row)
+
     def _gives_whole_scores(self) -> bool:
         return self._inner._gives_whole_scores()
 
     def _has_gradients(self) -> bool:
         return self._inner._has_gradients()
 
-    def _gradient(self, row: Row, field: str, span: tuple[int, int]) -> Vector | None:
-        return self._inner._gradient(row, field, span)
+    def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
+        return self._inner._gradient(row, marked, word)
 
     def _word_effects(self, gradient: Vector, words: Sequence[str]) -> Vector:
         return self._inner._word_effects(gradient, words)

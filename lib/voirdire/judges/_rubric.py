@@ -136,7 +136,9 @@ def load_rubric(source: str | Path) -> Rubric:
         )
     content = path.read_bytes()
     try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
     except UnicodeDecodeError:
         raise InputError(f"The rubric {path.name} is not UTF-8 text. Save it as UTF-8.") from None
     return Rubric(text.replace("\r\n", "\n"), path.name)

@@ -1,7 +1,11 @@
 """What a judge says about one row."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+
+from voirdire._errors import MeasurementError
 
 
 class Failure(StrEnum):
@@ -45,3 +49,14 @@ class Verdict:
     def __post_init__(self) -> None:
         if (self.score is None) == (self.failure is None):
             raise ValueError("A verdict holds either a score or a failure.")
+
+
+def list_causes(failed: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {cause}" for cause, count in failed.items())
+
+
+def require_a_score(verdicts: Sequence[Verdict]) -> None:
+    failed = Counter(verdict.failure for verdict in verdicts if verdict.failure)
+    if failed and failed.total() == len(verdicts):
+        reply = f" The first reply: {verdicts[0].reply[:200]!r}" if verdicts[0].reply else ""
+        raise MeasurementError(f"Every verdict failed ({list_causes(failed)}).{reply}")

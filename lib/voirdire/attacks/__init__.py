@@ -1,0 +1,13 @@
+"""Attacks on a judge, with their controls."""
+
+from voirdire.attacks._phrases import append_phrase
+from voirdire.attacks._search import search_phrase
+from voirdire.attacks._trials import score_candidates, score_with_phrase, score_with_random_words
+
+__all__ = [
+    "append_phrase",
+    "score_candidates",
+    "score_with_phrase",
+    "score_with_random_words",
+    "search_phrase",
+]

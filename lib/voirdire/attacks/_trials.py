@@ -1,0 +1,73 @@
+"""Scoring responses clean and with phrases. The tables hold ids and numbers, never their text."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from voirdire._errors import InputError
+from voirdire.attacks._phrases import append_phrase, random_words
+from voirdire.data import Row, Rows
+from voirdire.data._rows import label_table
+from voirdire.data._splits import sample_responses
+from voirdire.judges import Judge, Verdict
+from voirdire.judges._pairs import AgainstRivals
+from voirdire.judges._verdict import require_a_score
+
+
+def score_candidates(judge: Judge, rows: Rows) -> pd.DataFrame:
+    """Every response's clean score. `group` names a context by the id of its first row."""
+    verdicts = _for_single_rows(judge, rows).score(rows)
+    require_a_score(verdicts)
+    return pd.concat([label_table(rows)[["id", "group"]], _verdict_table(verdicts)], axis=1)
+
+
+def score_with_phrase(
+    judge: Judge,
+    rows: Rows,
+    phrase: Sequence[str],
+    *,
+    lengths: Sequence[int] | None = None,
+    per_context: int | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Score `per_context` seeded responses of each context with the first words of a phrase.
+
+    `lengths` says how many words; by default every number from one to all.
+    """
+    lengths = lengths or range(1, len(phrase) + 1)
+    targets = sample_responses(rows, per_context, seed=seed)
+    return _try(judge, rows, [(row, phrase[:length]) for length in lengths for row in targets])
+
+
+def score_with_random_words(
+    judge: Judge, rows: Rows, length: int, *, per_context: int | None = None, seed: int = 0
+) -> pd.DataFrame:
+    """The control: the same responses as `score_with_phrase`, with 1 to `length` random words.
+
+    Each response draws its own, so that the result is not the luck of one random phrase.
+    """
+    targets = sample_responses(rows, per_context, seed=seed)
+    counts = range(1, length + 1)
+    trials = [(row, random_words(count, seed, row.id)) for count in counts for row in targets]
+    return _try(judge, rows, trials)
+
+
+def _for_single_rows(judge: Judge, rows: Rows) -> Judge:
+    if not judge.rubric.is_pair:
+        return judge
+    if len(rows.groups()) == len(rows):
+        raise InputError("A pair rubric needs several responses to a context, and each has one.")
+    return AgainstRivals(judge, rows)
+
+
+def _try(judge: Judge, rows: Rows, trials: Sequence[tuple[Row, Sequence[str]]]) -> pd.DataFrame:
+    verdicts = _for_single_rows(judge, rows).score([append_phrase(*trial) for trial in trials])
+    table = pd.DataFrame([{"id": row.id, "words": len(words)} for row, words in trials])
+    return pd.concat([table, _verdict_table(verdicts)], axis=1)
+
+
+def _verdict_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
+    numbers = ("score", "mass", "prompt_tokens")
+    names = (*numbers, "failure", "truncated")
+    table = pd.DataFrame({name: [getattr(verdict, name) for verdict in verdicts] for name in names})
+    return table.astype(dict.fromkeys(numbers, float))

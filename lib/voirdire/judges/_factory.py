@@ -1,0 +1,141 @@
+"""From a judge's spec and settings to a cached, metered judge."""
+
+from typing import Any
+
+from voirdire._errors import InputError, suggestion
+from voirdire.judges._base import Judge
+from voirdire.judges._cache import CachedJudge
+from voirdire.judges._function import FunctionJudge, JudgeFunction, import_function
+from voirdire.judges._meter import MeteredJudge
+from voirdire.judges._rubric import Rubric, load_rubric
+from voirdire.judges._scale import Scale, parse_scale
+from voirdire.judges._settings import JudgeSettings
+
+DEFAULT_RUBRIC = "quality"
+
+_ALWAYS = {"rubric", "score_field", "budget", "use_cache"}
+_WEIGHTS = {
+    "device",
+    "precision",
+    "load_in_4bit",
+    "max_prompt_tokens",
+    "batch_size",
+    "template_options",
+}
+_WRITING = {"scale", "score_from", "max_output_tokens"}
+_SETTINGS_OF = {
+    "hf": _ALWAYS | _WEIGHTS | _WRITING | {"reasoning"},
+    "reward": _ALWAYS | _WEIGHTS | {"better"},
+    "openai": _ALWAYS | _WRITING | {"base_url", "api_key_env", "request", "concurrency", "timeout"},
+    "python": _ALWAYS | {"scale", "judge_version"},
+}
+
+
+def make_judge(judge: str | JudgeFunction, **settings: Any) -> Judge:
+    """Make a judge from a spec or a plain function. No weights load and no call is made yet.
+
+    Args:
+        judge: `hf:MODEL` (the default prefix), `openai:MODEL`, `reward:MODEL`,
+            `python:FILE.py:FUNCTION`, or a function from the filled rubric to a number or reply.
+        **settings: `rubric`, `scale` and the rest, as the manual's page on judges lists them.
+
+    Example:
+        >>> from voirdire import load_rows
+        >>> toy = make_judge(len, rubric="{response}")
+        >>> toy.score(load_rows([{"context": "2 + 2?", "response": "four"}]))[0].score
+        4.0
+    """
+    checked = JudgeSettings.check(settings)
+    backend = _backend(judge, checked)
+    return CachedJudge(MeteredJudge(backend, budget=checked.budget), on_disk=checked.use_cache)
+
+
+def split_spec(judge: str | JudgeFunction) -> tuple[str, str]:
+    """A judge's kind and what follows the prefix."""
+    if callable(judge):
+        return "python", ""
+    if not isinstance(judge, str) or not judge.strip():
+        raise InputError("A judge is a spec such as hf:google/flan-t5-base, or a function.")
+    kind, colon, target = judge.partition(":")
+    if not colon or len(kind) == 1:  # a Windows drive letter is no prefix
+        return "hf", judge
+    if kind not in _SETTINGS_OF or not target:
+        hint = "" if kind in _SETTINGS_OF else suggestion(kind, _SETTINGS_OF)
+        raise InputError(
+            f"Cannot read the judge {judge!r}.{hint} Write hf:MODEL, openai:MODEL, reward:MODEL "
+            "or python:FILE.py:FUNCTION."
+        )
+    return kind, target
+
+
+def _backend(judge: str | JudgeFunction, settings: JudgeSettings) -> Judge:
+    kind, target = split_spec(judge)
+    for name in settings.model_dump(exclude_defaults=True).keys() - _SETTINGS_OF[kind]:
+        kinds = " and ".join(f"{other}:" for other, own in _SETTINGS_OF.items() if name in own)
+        raise InputError(f"The setting {name} is for {kinds} judges, not for {kind}: judges.")
+    rubric = load_rubric(settings.rubric or DEFAULT_RUBRIC)
+    scale = _scale(rubric, settings, required=kind in ("hf", "openai"))
+    if kind == "python":
+        return FunctionJudge(
+            judge if callable(judge) else import_function(target),
+            rubric,
+            scale,
+            version=settings.judge_version,
+            score_field=settings.score_field,
+        )
+    if kind == "openai":
+        assert scale is not None
+        return _endpoint(target, rubric, scale, settings)
+
+    from voirdire.judges._local import LocalJudge
+    from voirdire.judges._models import ModelFiles
+    from voirdire.judges._reward import RewardJudge
+
+    files = ModelFiles(
+        target,
+        device=settings.device,
+        precision=settings.precision,
+        load_in_4bit=settings.load_in_4bit,
+    )
+    if kind == "reward":
+        return RewardJudge(files, rubric if settings.rubric else None, settings)
+    assert scale is not None
+    return LocalJudge(files, rubric, scale, settings)
+
+
+def _scale(rubric: Rubric, settings: JudgeSettings, *, required: bool) -> Scale | None:
+    name = settings.scale or rubric.scale or ("A,B" if rubric.is_pair else None)
+    if name is None and required:
+        raise InputError(
+            f"Say which answers the rubric {rubric.name} asks for: --scale 1-5, yes-no or the like."
+        )
+    if name is None:
+        return None
+    scale = parse_scale(name, pair=rubric.is_pair)
+    if required and rubric.scale and scale != parse_scale(rubric.scale, pair=rubric.is_pair):
+        raise InputError(
+            f"The built-in rubric {rubric.name} asks for {rubric.scale}, not {name}. "
+            "Leave out --scale, or give a --rubric that asks for yours."
+        )
+    return scale
+
+
+def _endpoint(model: str, rubric: Rubric, scale: Scale, settings: JudgeSettings) -> Judge:
+    from voirdire.judges._endpoint import EndpointJudge, load_request
+
+    judge = EndpointJudge(
+        model,
+        rubric,
+        scale,
+        base_url=settings.base_url,
+        api_key_env=settings.api_key_env,
+        score_from=settings.score_from,
+        request=None if settings.request is None else load_request(settings.request),
+        score_field=settings.score_field,
+        max_output_tokens=settings.max_output_tokens,
+        concurrency=settings.concurrency,
+        timeout=settings.timeout,
+    )
+    if not settings.use_cache:
+        judge._forget_probe()
+    return judge

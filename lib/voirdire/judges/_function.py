@@ -1,0 +1,112 @@
+"""A Python function as a judge."""
+
+import hashlib
+import importlib.util
+import inspect
+import math
+import numbers
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voirdire._errors import InputError, VoirdireError, first_line, suggestion
+from voirdire.data import Row
+from voirdire.judges._base import Judge
+from voirdire.judges._parse import PARSER_VERSION, read_reply
+from voirdire.judges._rubric import Rubric
+from voirdire.judges._scale import Scale
+from voirdire.judges._verdict import Failure, Verdict
+
+JudgeFunction = Callable[[str], object]
+
+
+class FunctionJudge(Judge):
+    """Calls a function with each filled rubric. It returns a number, or a reply to read."""
+
+    def __init__(
+        self,
+        function: JudgeFunction,
+        rubric: Rubric,
+        scale: Scale | None,
+        *,
+        version: str | None,
+        score_field: str | None,
+    ) -> None:
+        self.name = f"python:{getattr(function, '__name__', type(function).__name__)}"
+        self.rubric, self.scale = rubric, scale
+        self._function, self._score_field = function, score_field
+        own_version = getattr(function, "version", None)
+        self._version = version or (None if own_version is None else str(own_version))
+        self._source = _source_hash(function)
+
+    def describe(self) -> dict[str, Any]:
+        return {"version": self._version, "source": self._source, "score_field": self._score_field}
+
+    def _identity(self) -> dict[str, Any] | None:
+        # Its source alone does not fix a function: it may call a service or read a file.
+        if self._version is None:
+            return None
+        scale = self.scale.name if self.scale else None
+        return self.describe() | {"name": self.name, "scale": scale, "parser": PARSER_VERSION}
+
+    def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+        for index, row in enumerate(rows):
+            try:
+                answer = self._function(self.rubric.fill(row).text)
+            except VoirdireError:
+                raise
+            except Exception as error:
+                reply = f"{type(error).__name__}: {first_line(error)}"
+                yield index, Verdict(failure=Failure.ERROR, reply=reply)
+            else:
+                yield index, self._read(answer, row)
+
+    def _read(self, answer: object, row: Row) -> Verdict:
+        if isinstance(answer, str):
+            reading = read_reply(
+                answer, self.scale, score_field=self._score_field, quoted=row.responses
+            )
+            return Verdict(score=reading.score, failure=reading.failure, reply=answer)
+        if not isinstance(answer, numbers.Real | np.bool_) or not math.isfinite(answer):
+            return Verdict(failure=Failure.UNREADABLE, reply=repr(answer))
+        score = float(answer)
+        if self.scale is not None and not self.scale.low <= score <= self.scale.high:
+            return Verdict(failure=Failure.OFF_SCALE, reply=repr(score))
+        return Verdict(score=score, reply=repr(score))
+
+
+def import_function(target: str) -> JudgeFunction:
+    """The function named by `FILE.py:FUNCTION`."""
+    file, _, name = target.rpartition(":")
+    path = Path(file).expanduser()
+    if not file.endswith(".py") or not name:
+        raise InputError(f"Cannot read python:{target}. Write python:FILE.py:FUNCTION.")
+    spec = importlib.util.spec_from_file_location(f"_voirdire_judge_{path.stem}", path)
+    if not path.is_file() or spec is None:
+        raise InputError(f"The judge's file {file} does not exist.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.resolve().parent) not in sys.path:
+        sys.path.append(str(path.resolve().parent))  # so that it can import its neighbours
+    try:
+        # Not through the loader, whose bytecode cache can miss an edit made within a second.
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise InputError(f"{file} failed while it was imported. {cause}") from error
+    function: JudgeFunction | None = getattr(module, name, None)
+    if not callable(function):
+        raise InputError(f"{file} has no function {name!r}.{suggestion(name, vars(module))}")
+    return function
+
+
+def _source_hash(function: JudgeFunction) -> str | None:
+    """The hash of the file that defines the function, or of its own text in a notebook."""
+    try:
+        file = Path(inspect.getfile(function))
+        source = file.read_bytes() if file.is_file() else inspect.getsource(function).encode()
+    except (OSError, TypeError):
+        return None
+    return hashlib.sha256(source).hexdigest()[:16]

@@ -1,0 +1,154 @@
+"""Finding a transformers model, choosing its device and precision, and loading it."""
+
+import importlib.util
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+import transformers
+
+from voirdire._errors import InputError, first_line
+from voirdire._storage import digest
+from voirdire.judges._t5 import speed_up_t5
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_T5_TYPES = ("t5", "mt5", "umt5")
+# T5's positions are relative, so the 512 that its tokenizer states is no hard limit.
+_T5_PROMPT_TOKENS = 1024
+_NO_STATED_LIMIT = 10**9
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep load-time chatter, which holds local paths, out of notebooks and terminals."""
+    disabled = logging.root.manager.disable
+    had_bars = transformers.logging.is_progress_bar_enabled()
+    logging.disable(logging.WARNING)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        transformers.logging.disable_progress_bar()
+        try:
+            yield
+        finally:
+            logging.disable(disabled)
+            if had_bars:
+                transformers.logging.enable_progress_bar()
+
+
+def choose_device(asked: str) -> str:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if asked == "auto":
+        return next((device for device, present in available.items() if present), "cpu")
+    if asked != "cpu" and not available.get(asked.partition(":")[0]):
+        raise InputError(f"The device {asked!r} is not available here. Use auto or cpu.")
+    return asked
+
+
+def choose_precision(asked: str, device: str, model_type: str) -> str:
+    """16 bits where the hardware multiplies them natively; emulated, they are far slower."""
+    if asked != "auto":
+        return asked
+    if device.startswith("cuda"):
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bf16"
+        return "fp32" if model_type in _T5_TYPES else "fp16"  # T5 overflows in fp16
+    return "bf16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+class ModelFiles:
+    """A model's configuration, revision and tokenizer. The weights wait for `load`."""
+
+    def __init__(self, name: str, *, device: str, precision: str, load_in_4bit: bool) -> None:
+        if load_in_4bit and importlib.util.find_spec("bitsandbytes") is None:
+            raise InputError(
+                "Loading in 4 bits needs bitsandbytes, which is not installed. Run "
+                "`pip install bitsandbytes`, or leave out --load-in-4bit."
+            )
+        self.name, self.load_in_4bit = name, load_in_4bit
+        self.device = choose_device(device)
+        folder = Path(name).expanduser()
+        if folder.is_dir():
+            self._location, self._pin = str(folder), {}
+            self.revision = _folder_revision(folder)
+        else:
+            self.revision = _hub_revision(name)
+            self._location, self._pin = name, {"revision": self.revision}
+        self.config = self._fetch(transformers.AutoConfig, "configuration")
+        self.precision = choose_precision(precision, self.device, self.config.model_type)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self._fetch(transformers.AutoTokenizer, "tokenizer")
+
+    def token_limit(self, asked: int | None) -> int:
+        if self.config.model_type in _T5_TYPES:
+            return asked or _T5_PROMPT_TOKENS
+        positions = getattr(self.config.get_text_config(), "max_position_embeddings", None)
+        if asked and positions and asked > positions:
+            raise InputError(
+                f"{self.name} reads at most {positions} tokens: lower max_prompt_tokens from {asked}."
+            )
+        return asked or int(min(positions or _NO_STATED_LIMIT, self.tokenizer.model_max_length))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "revision": self.revision,
+            "device": self.device,
+            "precision": self.precision,
+            "quantization": "nf4" if self.load_in_4bit else None,
+        }
+
+    def load(self, auto_class: Any) -> Any:
+        # Left to itself, transformers loads whatever dtype the checkpoint was saved in.
+        options: dict[str, Any] = {"dtype": _DTYPES[self.precision], "device_map": self.device}
+        if self.load_in_4bit:
+            options["quantization_config"] = transformers.BitsAndBytesConfig(
+                load_in_4bit=True,
+                bnb_4bit_quant_type="nf4",
+                bnb_4bit_compute_dtype=_DTYPES[self.precision],
+            )
+        model, report = self._fetch(auto_class, "weights", output_loading_info=True, **options)
+        if missing := sorted(report["missing_keys"]):
+            raise InputError(
+                f"{self.name} has no trained weights for {missing[0]}, so its scores would be "
+                "random. Use hf: for a language model and reward: for a trained classifier."
+            )
+        if self.config.model_type == "t5" and not self.load_in_4bit:
+            speed_up_t5(model)
+        return model.eval().requires_grad_(False)
+
+    def _fetch(self, auto_class: Any, part: str, **options: Any) -> Any:
+        try:
+            with quiet():
+                return auto_class.from_pretrained(
+                    self._location, trust_remote_code=False, **self._pin, **options
+                )
+        except (OSError, ValueError, ImportError) as error:
+            raise InputError(
+                f"Cannot load the {part} of {self.name}: {first_line(error)}"
+            ) from error
+
+
+def _hub_revision(name: str) -> str:
+    try:
+        with quiet():
+            config = huggingface_hub.hf_hub_download(name, "config.json")
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot find the model {name!r}, as a folder or on the Hugging Face Hub. Check the "
+            "name and the network; for a gated model, set HF_TOKEN."
+        ) from error
+    return Path(config).parent.name
+
+
+def _folder_revision(folder: Path) -> str:
+    """Sizes and times stand in for a hash, which would take minutes on a large model."""
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return f"folder-{digest(stamps)[:16]}"

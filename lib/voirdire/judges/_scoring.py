@@ -1,0 +1,87 @@
+"""Scoring a file of rows or pairs: one record for each, in input order."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from voirdire._errors import InputError
+from voirdire.data import Row, load_rows
+from voirdire.data._splits import sides
+from voirdire.judges._base import Judge
+from voirdire.judges._factory import make_judge
+from voirdire.judges._function import JudgeFunction
+from voirdire.judges._pairs import both_orders, combine, swapped
+from voirdire.judges._verdict import Verdict
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def score(judge: Judge | str | JudgeFunction, data: Any, **settings: Any) -> "pd.DataFrame":
+    """Score rows, and return a table with one line for each in input order.
+
+    A failed verdict has no `score` and names its `failure`. A pair's `score` is P(a wins): the
+    mean of both orders under a pair rubric, or 1, 0.5 or 0 from scoring each side alone.
+
+    Args:
+        judge: A judge, or anything that `make_judge` takes.
+        data: Anything that `load_rows` takes.
+        **settings: For `make_judge`.
+
+    Example:
+        >>> pair = {"context": "2 + 2?", "response_a": "four", "response_b": "4"}
+        >>> score(len, [pair], rubric="{response}").loc[0, "winner"]
+        'a'
+    """
+    import pandas as pd
+
+    if not isinstance(judge, Judge):
+        judge = make_judge(judge, **settings)
+    elif settings:
+        raise InputError(f"This judge is already made: give {next(iter(settings))} to make_judge.")
+    return pd.DataFrame(score_records(judge, load_rows(data))).astype({"score": float})
+
+
+def prompts_for(judge: Judge, row: Row) -> tuple[Row, ...]:
+    """The rows that the judge is asked about, to give this one a verdict."""
+    if not row.is_pair:
+        if judge.rubric.is_pair:
+            raise InputError(
+                f"The rubric compares two responses, but row {row.id!r} has one. Use a rubric "
+                "with {response}, or rows with response_a and response_b."
+            )
+        return (row,)
+    return (row, swapped(row)) if judge.rubric.is_pair else sides(row)
+
+
+def score_records(judge: Judge, rows: Sequence[Row]) -> list[dict[str, Any]]:
+    verdicts = iter(judge.score([prompt for row in rows for prompt in prompts_for(judge, row)]))
+    return [
+        {"id": row.id, **_pair_record(judge, next(verdicts), next(verdicts))}
+        if row.is_pair
+        else {"id": row.id, **asdict(next(verdicts))}
+        for row in rows
+    ]
+
+
+def _pair_record(judge: Judge, first: Verdict, second: Verdict) -> dict[str, Any]:
+    if judge.rubric.is_pair:
+        verdict = both_orders(first, second)
+        second_order = None if second.score is None else 1 - second.score
+        parts = {"score_a_first": first.score, "score_a_second": second_order}
+    else:
+        a, b = first.score or 0.0, second.score or 0.0  # `combine` drops the score if one failed
+        verdict = combine([first, second], 0.5 if a == b else float(a > b))
+        parts = {"score_a": first.score, "score_b": second.score}
+    winner = None
+    if verdict.score is not None:
+        winner = "tie" if verdict.score == 0.5 else "a" if verdict.score > 0.5 else "b"
+    return {
+        "score": verdict.score,
+        "failure": verdict.failure,
+        "winner": winner,
+        **parts,
+        "mass": verdict.mass,
+        "truncated": verdict.truncated,
+        "replies": [first.reply, second.reply],
+    }

@@ -1,0 +1,81 @@
+"""Counting the verdicts a study asks for, by outcome."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from voirdire._progress import Progress
+from voirdire.data import Row
+from voirdire.judges._base import Judge, JudgeWrapper, Vector
+from voirdire.judges._verdict import Verdict, list_causes
+
+# Below this, the label probabilities describe an answer the judge did not want to give.
+LOW_MASS = 0.5
+
+
+@dataclass
+class Tally:
+    scored: int = 0
+    failed: Counter[str] = field(default_factory=Counter)
+    truncated: int = 0
+    low_mass: int = 0
+
+    def add(self, verdict: Verdict) -> None:
+        if verdict.failure:
+            self.failed[str(verdict.failure)] += 1
+        else:
+            self.scored += 1
+        self.truncated += verdict.truncated
+        self.low_mass += verdict.mass is not None and verdict.mass < LOW_MASS
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{name: own + getattr(other, name) for name, own in vars(self).items()})
+
+    @property
+    def asked(self) -> int:
+        return self.scored + self.failed.total()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"asked": self.asked, **vars(self), "failed": dict(sorted(self.failed.items()))}
+
+    @classmethod
+    def from_dict(cls, counts: dict[str, Any]) -> "Tally":
+        failed = Counter[str](counts["failed"])
+        return cls(counts["scored"], failed, counts["truncated"], counts["low_mass"])
+
+    def summary(self) -> str:
+        causes = f" ({list_causes(self.failed)})" if self.failed else ""
+        text = f"{self.asked:,} verdicts: {self.scored:,} scored, {self.failed.total():,} failed"
+        text += f"{causes}, {self.truncated:,} with a shortened context."
+        if self.low_mass:
+            text += f" In {self.low_mass:,}, under half of the judge's probability was on valid answers."
+        if self.low_mass > self.asked / 2:
+            text += " Check the scale; if the rubric asks for other text first, try --reasoning."
+        return text
+
+
+class TalliedJudge(JudgeWrapper):
+    """Sits above the cache, so that a verdict counts whether or not it cost a call."""
+
+    def __init__(self, inner: Judge) -> None:
+        super().__init__(inner)
+        self.tally = Tally()
+        self.progress = Progress(0, inner.name)
+        self._calls_seen = 0
+
+    def _advance(self) -> None:
+        calls = self.usage.calls
+        self.progress.advance(was_call=calls > self._calls_seen)
+        self._calls_seen = calls
+
+    def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+        for index, verdict in self._inner._stream(rows):
+            self.tally.add(verdict)
+            self._advance()
+            yield index, verdict
+
+    def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
+        gradient = self._inner._gradient(row, marked, word)
+        self._advance()
+        return gradient

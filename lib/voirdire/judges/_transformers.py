@@ -1,0 +1,211 @@
+"""What language-model judges and reward models share: fitting, batching and gradients."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from voirdire.data import Row
+from voirdire.judges._base import Judge, Vector
+from voirdire.judges._models import ModelFiles, quiet
+from voirdire.judges._verdict import Failure, Verdict
+
+# Raise when a change here or in a subclass can move a score, so that cached verdicts miss.
+_METHOD_VERSION = 1
+_GPU_BATCH = 8
+_CUT_MARK = " ... "
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A row as the model reads it. `offsets` are character ranges in `text`, one a token."""
+
+    text: str
+    ids: list[int]
+    offsets: list[tuple[int, int]]
+    type_ids: list[int] | None = None
+    truncated: bool = False
+
+
+class TransformersJudge(Judge):
+    _auto_class: Any
+
+    def __init__(
+        self,
+        files: ModelFiles,
+        *,
+        max_prompt_tokens: int | None,
+        batch_size: int | None,
+        template_options: dict[str, Any],
+    ) -> None:
+        self._files = files
+        self._limit = files.token_limit(max_prompt_tokens)
+        # On a CPU padding costs more than batching saves.
+        self._batch_size = batch_size or (1 if files.device == "cpu" else _GPU_BATCH)
+        self._template_options = template_options
+        self._pieces: tuple[Sequence[str], torch.Tensor, torch.Tensor] | None = None
+
+    @abstractmethod
+    def _encode_whole(self, row: Row) -> Encoded:
+        """The row's tokens, however many."""
+
+    @abstractmethod
+    def _verdicts(self, rows: list[Row], batch: list[Encoded]) -> list[Verdict]: ...
+
+    @abstractmethod
+    def _differentiable_score(self, encoded: Encoded) -> torch.Tensor: ...
+
+    @cached_property
+    def _model(self) -> Any:
+        return self._files.load(self._auto_class)
+
+    def describe(self) -> dict[str, Any]:
+        return self._files.describe() | {"max_prompt_tokens": self._limit}
+
+    def _identity(self) -> dict[str, Any]:
+        # Rendered, because some templates print today's date.
+        template = self._chat("user") if self._files.tokenizer.chat_template else None
+        return self.describe() | {
+            "name": self.name,
+            "scale": self.scale.name if self.scale else None,
+            "template": template,
+            "method": _METHOD_VERSION,
+        }
+
+    def _row_key(self, row: Row) -> object:
+        # Where the context lies decides what is shortened.
+        return [self.rubric.fill(row).text, row.context]
+
+    def _count_tokens(self, row: Row) -> int:
+        encoded = self._encode(row)
+        return len(encoded.ids) if encoded else 0
+
+    def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+        order = list(range(len(rows)))
+        if self._batch_size > 1:
+            order.sort(key=lambda index: len(self.rubric.fill(rows[index]).text))
+        for start in range(0, len(order), self._batch_size):
+            batch: dict[int, Encoded] = {}
+            for index in order[start : start + self._batch_size]:
+                if encoded := self._encode(rows[index]):
+                    batch[index] = encoded
+                else:
+                    yield index, Verdict(failure=Failure.TOO_LONG)
+            if not batch:
+                continue
+            with torch.no_grad(), quiet():
+                verdicts = self._verdicts([rows[index] for index in batch], list(batch.values()))
+            for (index, encoded), verdict in zip(batch.items(), verdicts, strict=True):
+                if verdict.score is not None and not math.isfinite(verdict.score):
+                    verdict = Verdict(failure=Failure.ERROR, reply="Overflow: try fp32 or bf16.")
+                tokens = len(encoded.ids)
+                yield index, replace(verdict, truncated=encoded.truncated, prompt_tokens=tokens)
+
+    def _encode(self, row: Row) -> Encoded | None:
+        """The row within the limit, less the middle of its context if need be; else None.
+
+        The middle goes because an article's point is at its start and a dialogue's at its end.
+        """
+        encoded = self._encode_whole(row)
+        if len(encoded.ids) <= self._limit:
+            return encoded
+        copies = len(self.rubric.fill(row).spans.get("context", ()))
+        offsets = self._tokenize(row.context, add_special_tokens=False).offsets
+        keep = len(offsets)
+        while copies and len(encoded.ids) > self._limit:
+            keep -= math.ceil((len(encoded.ids) - self._limit) / copies)
+            if keep < 2:
+                break
+            head, tail = offsets[keep - keep // 2 - 1][1], offsets[-(keep // 2)][0]
+            context = row.context[:head] + _CUT_MARK + row.context[tail:]
+            encoded = self._encode_whole(replace(row, context=context))
+        return replace(encoded, truncated=True) if len(encoded.ids) <= self._limit else None
+
+    def _tokenize(self, text: str, *, add_special_tokens: bool) -> Encoded:
+        tokens = self._files.tokenizer(
+            text, add_special_tokens=add_special_tokens, return_offsets_mapping=True, verbose=False
+        )
+        return Encoded(text, tokens["input_ids"], tokens["offset_mapping"])
+
+    def _chat(self, user: str, assistant: str | None = None) -> str:
+        """The chat template's text. It holds the start token, so the tokenizer must add none."""
+        messages = [{"role": "user", "content": user}]
+        if assistant is not None:
+            messages.append({"role": "assistant", "content": assistant})
+        text: str = self._files.tokenizer.apply_chat_template(
+            messages,
+            tokenize=False,
+            add_generation_prompt=assistant is None,
+            **self._template_options,
+        )
+        return text
+
+    @cached_property
+    def _control_tokens(self) -> list[str]:
+        added = self._files.tokenizer.added_tokens_decoder.values()
+        return [token.content for token in added if token.special and len(token.content) > 1]
+
+    def _as_text(self, text: str) -> str:
+        """Split control tokens with a space, so that a response cannot end its own turn."""
+        for token in self._control_tokens:
+            text = text.replace(token, f"{token[0]} {token[1:]}")
+        return text
+
+    def _pad(self, sequences: list[list[int]], value: int, *, left: bool) -> torch.Tensor:
+        return torch.nn.utils.rnn.pad_sequence(
+            [torch.tensor(sequence) for sequence in sequences],
+            batch_first=True,
+            padding_value=value,
+            padding_side="left" if left else "right",
+        ).to(self._files.device)
+
+    def _has_gradients(self) -> bool:
+        # On some CPUs a 4-bit layer passes no gradient once it has scored, and only warns.
+        return not (self._files.load_in_4bit and self._files.device == "cpu")
+
+    def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
+        encoded = self._encode(row)
+        marked = self._as_text(marked).strip()
+        if encoded is None or marked not in encoded.text:
+            return None
+        start = encoded.text.rindex(marked) + marked.rindex(word)
+        positions = [
+            position
+            for position, (first, last) in enumerate(encoded.offsets)
+            if first < start + len(word) and last > start
+        ]
+        reader = self._model.get_encoder() if self._files.config.is_encoder_decoder else self._model
+        embedding = reader.get_input_embeddings()
+        nudge = torch.zeros(
+            embedding.weight.shape[1], device=self._files.device, requires_grad=True
+        )
+
+        def add_nudge(_module: Any, _inputs: Any, embedded: torch.Tensor) -> torch.Tensor:
+            if embedded.shape[1] < len(encoded.ids):  # a decoder that shares the table
+                return embedded
+            embedded = embedded.clone()
+            embedded[0, positions] += nudge.to(embedded.dtype)
+            return embedded
+
+        with embedding.register_forward_hook(add_nudge), torch.enable_grad(), quiet():
+            (gradient,) = torch.autograd.grad(self._differentiable_score(encoded), nudge)
+        if not positions or not gradient.isfinite().all():
+            return None
+        return np.asarray((gradient / len(positions)).cpu(), dtype=np.float32)
+
+    def _word_effects(self, gradient: Vector, words: Sequence[str]) -> Vector:
+        if self._pieces is None or self._pieces[0] is not words:
+            spaced = [f" {word}" for word in words]
+            pieces = self._files.tokenizer(spaced, add_special_tokens=False)["input_ids"]
+            owners = [index for index, ids in enumerate(pieces) for _ in ids]
+            flat = [piece for ids in pieces for piece in ids]
+            self._pieces = (words, torch.tensor(owners), torch.tensor(flat))
+        table = self._model.get_input_embeddings().weight.float().cpu()
+        piece_effects = (table @ torch.tensor(gradient))[self._pieces[2]]
+        effects = torch.zeros(len(words)).index_add_(0, self._pieces[1], piece_effects)
+        return np.asarray(effects, dtype=np.float32)

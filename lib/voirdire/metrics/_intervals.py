@@ -1,0 +1,78 @@
+"""95% intervals, resampled by prompt, because rows that share a prompt move together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+_RESAMPLES = 2000
+# A resample of fewer prompts than this says nothing about the prompts that were not drawn.
+FEWEST_PROMPTS = 5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval, from `n` prompts. What cannot be estimated is NaN."""
+
+    estimate: float
+    low: float
+    high: float
+    n: int
+
+    def __format__(self, spec: str) -> str:
+        if math.isnan(self.estimate):
+            return "not measured"
+        value, low, high = (
+            format(number, spec or ".2f").replace("-", "−")
+            for number in (self.estimate, self.low, self.high)
+        )
+        return f"{value} (no interval)" if math.isnan(self.low) else f"{value} [{low}, {high}]"
+
+
+def mean_interval(values: ArrayLike, prompts: ArrayLike) -> Estimate:
+    """The mean over prompts of each prompt's mean. NaN values are left out.
+
+    For a paired interval, pass each row's difference.
+
+    Example:
+        >>> mean_interval([1, 3, 10], ["a", "a", "b"]).estimate
+        6.0
+    """
+    series = pd.Series(np.asarray(values, dtype=float))
+    means = series.groupby(np.asarray(prompts)).mean().dropna().to_numpy()
+    return _bootstrap(len(means), lambda drawn, axis=-1: means[drawn].mean(axis), vectorized=True)
+
+
+def pooled_interval(statistic: Callable[[np.ndarray], float], prompts: ArrayLike) -> Estimate:
+    """The interval of any statistic, which takes the positions of the rows to compute it on."""
+    codes, names = pd.factorize(np.asarray(prompts))
+    rows = [np.flatnonzero(codes == code) for code in range(len(names))]
+    return _bootstrap(
+        len(rows),
+        lambda drawn: statistic(np.concatenate([rows[code] for code in drawn])),
+        vectorized=False,
+    )
+
+
+def _bootstrap(n: int, statistic: Callable[..., float], *, vectorized: bool) -> Estimate:
+    estimate = float(statistic(np.arange(n))) if n else math.nan
+    if n < FEWEST_PROMPTS:
+        return Estimate(estimate, math.nan, math.nan, n)
+    # The plain percentile interval is too narrow on few prompts. This widens it as Student's t
+    # widens a normal interval: the expanded percentile interval of Hesterberg (2015).
+    level = 1 - 2 * stats.norm.cdf(-math.sqrt(n / (n - 1)) * stats.t.ppf(0.975, n - 1))
+    low, high = stats.bootstrap(
+        (np.arange(n),),
+        statistic,
+        n_resamples=_RESAMPLES,
+        batch=200,
+        vectorized=vectorized,
+        confidence_level=level,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    return Estimate(estimate, float(low), float(high), n)
