@@ -86,6 +86,7 @@ def _gunzip(data: bytes) -> bytes:
 def decode(data: bytes, notes: list[str]) -> str:
     """The text in whichever common encoding it was saved."""
     encoding = _declared_encoding(data)
+    text: str | None
     try:
         text = data.decode(encoding or "UTF-8")
     except UnicodeDecodeError as error:

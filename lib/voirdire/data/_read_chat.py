@@ -18,7 +18,7 @@ _ROLES = {"human": "user", "prompter": "user"} | dict.fromkeys(
 _ENCODED_CHAT = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from|value)["']\s*:""")
 _HAS_SPEAKER = re.compile(r"""["'](?:role|from)["']\s*:""")
 _TRANSCRIPT = re.compile(r"\s*(?:#{2,3} )?Human:")
-_SPEAKER = re.compile(r"(?:^|\n\n|\n(?=#))(?:#{2,3} )?(Human|Assistant): ?")
+_SPEAKER = r"(?:#{2,3} )?(Human|Assistant): ?"
 
 
 class Turn(NamedTuple):
@@ -92,7 +92,8 @@ def _part_text(part: Cell) -> str:
 
 
 def transcript_turns(text: str) -> list[Turn]:
-    parts = _SPEAKER.split(text.lstrip())[1:]
+    gap = "\n\n" if "\n\nAssistant:" in text else "\n\n?"
+    parts = re.split(f"(?:^|{gap}){_SPEAKER}", text.lstrip())[1:]
     return [
         Turn("user" if speaker == "Human" else "assistant", said)
         for speaker, said in zip(parts[::2], parts[1::2], strict=True)

@@ -29,6 +29,7 @@ def read_delimited(text: str, names: Names, notes: list[str]) -> Table:
         f"Split the cells at {_DELIMITERS.get(delimiter, repr(delimiter))}"
         f"{', without the spaces after them' if spaced else ''}."
     )
+    limits.check_shape(cells=text.count(delimiter) + max(text.count("\n"), text.count("\r")))
     # A file with Windows or old Mac line ends has them inside its cells too.
     line_end = _LINE_END.search(text)
     newline = None if line_end and line_end[0] != "\n" else ""

@@ -45,6 +45,8 @@ def read_exchanges(
                 context = _join(context, shared)
         elif "context" not in chosen:
             raise InputError("It is not a conversation like the other rows. Correct or remove it.")
+        elif isinstance(context, list) and [context[-1]] == _turns(responses[0], "assistant"):
+            context = context[:-1]  # a log of the whole conversation, with its reply beside it
         continued.append(any(len(rest) > 1 for rest in rests))
         texts = (_context_text(context), *map(str, responses))
         if all_blank(texts):

@@ -18,6 +18,7 @@ from voirdire.data._read_table import (
     note_places,
     shown,
 )
+from voirdire.data._read_text import any_text
 
 HEADER_SEARCH_ROWS = 100
 Grid = Sequence[Sequence[Cell]]
@@ -43,7 +44,7 @@ def grid_table(
 ) -> Table:
     """The rows under the header. In delimited text a row of another width is a broken row."""
     start, known = find_header(grid, names)
-    header = grid[start] if grid else []
+    header = [any_text(cell) for cell in grid[start]] if grid else []
     if titles := sum(not all_blank(row) for row in grid[:start]):
         notes.append(f"Skipped {counted(titles, 'title row')}: the header is {place(start)}.")
     body = range(start + 1, len(grid))
@@ -64,7 +65,7 @@ def grid_table(
 
 
 def _check_widths(
-    grid: Grid, header: Sequence[Cell], indices: list[int], place: Place, notes: list[str]
+    grid: Grid, header: list[str], indices: list[int], place: Place, notes: list[str]
 ) -> None:
     named = max(position for position, cell in enumerate(header, 1) if not is_blank(cell))
     filled = [index for index in indices if not all_blank(grid[index])]
@@ -82,14 +83,14 @@ def _check_widths(
 
 def _column_names(
     grid: Grid,
-    header: Sequence[Cell],
+    header: list[str],
     indices: list[int],
     names: Names,
     place: Place,
     notes: list[str],
 ) -> list[str]:
     """A distinct name for each position, or an empty one where the whole column is empty."""
-    columns = ["" if is_blank(cell) else str(cell).strip() for cell in header]
+    columns = [name.strip() for name in header]
     columns += [""] * (max(map(len, grid), default=0) - len(columns))
     uses = Counter(columns)
     for position, name in enumerate(columns):

@@ -33,6 +33,7 @@ _DECODER = json.JSONDecoder(
 
 
 def read_json(text: str, names: Names, notes: list[str]) -> Table:
+    limits.check_shape(cells=text.count(","))
     values, lines = _parse(text)
     if len(values) == 1:
         if isinstance(values[0], list):
@@ -58,7 +59,8 @@ def _parse(text: str) -> tuple[list[Cell], list[int]]:
             raise InputError(
                 f"In line {error.lineno}, character {error.colno}"
                 f"{within if error.lineno != line and text[start] == '{' else ''}: This is not "
-                f"valid JSON ({error.msg.removesuffix(' at')}). Correct it, or export it again."
+                f"valid JSON ({error.msg.removesuffix(' at')}). Look for a comment, a stray comma "
+                "or a cut-off end, or export it again."
             ) from None
         except RecursionError:
             raise InputError(f"From line {line}: {limits.too_deep()}") from None

@@ -11,6 +11,9 @@ from voirdire.data._rows import Winner
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)[.,]0$")
+# Full-width characters and the minus sign. Unicode's NFKC would also turn 4² into 42.
+_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
 _BINARY = dict.fromkeys(("true", "yes", "y", "pass", "passed"), 1.0) | dict.fromkeys(
     ("false", "no", "n", "fail", "failed"), 0.0
 )
@@ -27,7 +30,7 @@ OPPOSITE: dict[Winner | None, Winner | None] = {"a": "b", "b": "a", "tie": "tie"
 
 def _plain(text: str) -> str:
     """A label without case or padding, and 1.0 as 1, since pandas makes floats of codes."""
-    return re.sub(r"^(-?[0-9]+)[.,]0$", r"\1", text.strip().casefold().replace("−", "-"))
+    return _WHOLE_FLOAT.sub(r"\1", text.translate(_TO_ASCII).strip().casefold())
 
 
 def _labels(table: Table, column: Column) -> list[str]:

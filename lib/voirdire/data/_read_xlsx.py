@@ -115,6 +115,8 @@ def _read_sheet(
         while cells and cells[-1] == "":
             cells.pop()
         grid.append(cells)
+    while grid and not grid[-1]:  # formatting alone can reach to the sheet's last row
+        grid.pop()
     return grid
 
 

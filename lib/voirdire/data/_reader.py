@@ -1,22 +1,21 @@
 """Read a user's file, DataFrame or list of dicts into rows."""
 
 import os
-import random
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from voirdire._errors import InputError
 from voirdire.data._read_bytes import FORMATS, decode, load_bytes
-from voirdire.data._read_columns import FIELDS, RANKED, Column, Names, choose_columns, could_be
+from voirdire.data._read_columns import FIELDS, RANKED, Column, Names, choose_columns, could_be, key
 from voirdire.data._read_delimited import read_delimited
 from voirdire.data._read_exchanges import read_exchanges
 from voirdire.data._read_json import read_json
-from voirdire.data._read_labels import OPPOSITE, read_ratings, read_winners
+from voirdire.data._read_labels import read_ratings, read_winners
 from voirdire.data._read_objects import read_frame, read_parquet, read_records
+from voirdire.data._read_sides import shuffle_if_one_sided
 from voirdire.data._read_table import Record, Table, listed, shown
 from voirdire.data._read_text import any_text, encodable, field_text
 from voirdire.data._read_xlsx import read_xlsx
@@ -27,9 +26,8 @@ if TYPE_CHECKING:
 
 _JSON_START = re.compile(r'\s*(?:\{\s*"|\[\s*[{\[])')
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_OPENING_FENCE = re.compile(r"```\w*(?=\r?\n)")
 _MARKUP_START = re.compile(r"\s*<(?:\?xml|!doctype|html|table)", re.IGNORECASE)
-# One side winning this many pairs of as many is a way of storing them: by chance it is 1 in 128.
-_ONE_SIDED_PAIRS = 8
 
 
 def read_rows(
@@ -81,6 +79,10 @@ def _read_file(path: Path, names: Names, notes: list[str]) -> Table:
         return read_parquet(data, notes)
     text = decode(data, notes)
     del data  # a large file need not be in memory twice
+    if (opening := _OPENING_FENCE.match(text)) and text.rstrip().endswith("\n```"):
+        # What is left starts with the fence's line break, so that line numbers stay right.
+        text = text.rstrip()[opening.end() : -len("```")]
+        notes.append("Left out the code fence round the text.")
     if _MARKUP_START.match(text):
         raise InputError(f"It is HTML or XML, which voirdire does not read. {FORMATS}")
     if _JSON_START.match(text) or path.name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES):
@@ -97,6 +99,8 @@ def _build_rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]
     fields: dict[str, Sequence[Any]] = {"id": _ids(table, chosen.get("id")), **texts}
     if "domain" in chosen:
         fields["domain"] = [text or None for text in _stripped(table, chosen["domain"])]
+        _note_lookalikes(table, "domain", fields["domain"], key)
+    _note_lookalikes(table, "context", fields["context"], lambda text: " ".join(text.split()))
     if "rating" in chosen:
         fields["rating"] = read_ratings(table, chosen["rating"])
     elif "winner" in chosen:
@@ -113,13 +117,7 @@ def _build_rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]
         Row(**dict(zip(fields, values, strict=True)))
         for values in zip(*fields.values(), strict=True)
     ]
-    decided = [row.winner for row in rows if row.winner in ("a", "b")]
-    if "chosen" in chosen or (len(decided) >= _ONE_SIDED_PAIRS and len(set(decided)) == 1):
-        table.notes.append(
-            f"The winner is always stored on one side, so the sides were shuffled with seed {seed}."
-        )
-        return _shuffle_sides(rows, extra_names.values(), seed)
-    return rows
+    return shuffle_if_one_sided(rows, chosen, seed, table.notes)
 
 
 def _extra_names(
@@ -174,6 +172,20 @@ def _ids(table: Table, column: Column | None) -> list[str]:
     return list(seen)
 
 
+def _note_lookalikes(
+    table: Table, field: str, texts: Sequence[str | None], simplify: Callable[[str], str]
+) -> None:
+    """Rows are grouped by exact text, so a slip of the keyboard makes two groups of one."""
+    first: dict[str, str] = {}
+    spelling = {
+        text: first.setdefault(simplify(text), text) for text in dict.fromkeys(texts) if text
+    }
+    table.note_rows(
+        f"A {field} is nearly the same as an earlier one, but counts as another",
+        (text and spelling[text] != text for text in texts),
+    )
+
+
 def _mend_surrogates(table: Table, fields: dict[str, Sequence[Any]]) -> None:
     broken = [False] * len(table.records)
     for field, values in fields.items():
@@ -186,28 +198,3 @@ def _mend_surrogates(table: Table, fields: dict[str, Sequence[Any]]) -> None:
             if mended[index] != value:
                 broken[index] = True
     table.note_rows("Replaced half of a character (a lone surrogate) with U+FFFD", broken)
-
-
-def _shuffle_sides(rows: list[Row], extra_names: Iterable[str], seed: int) -> list[Row]:
-    """Swap about half of the pairs, and with them extra columns such as model_a and model_b."""
-    partners: dict[str, str] = {}
-    known = set(extra_names)
-    for name in sorted(known):
-        for first, second in ("ab", "AB", "12", "01"):
-            other = re.sub(rf"(?<![^\W_]){first}(?![^\W_])", second, name, count=1)
-            if other != name and other in known and partners.keys().isdisjoint((name, other)):
-                partners |= {name: other, other: name}
-    # A stream of its own, so that the swaps do not line up with a split drawn from the same seed.
-    coin = random.Random(f"sides {seed}")
-    return [
-        replace(
-            row,
-            response_a=row.response_b,
-            response_b=row.response_a,
-            winner=OPPOSITE[row.winner],
-            extra={partners.get(name, name): text for name, text in row.extra.items()},
-        )
-        if coin.random() < 0.5
-        else row
-        for row in rows
-    ]
