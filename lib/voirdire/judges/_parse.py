@@ -30,8 +30,8 @@ _ECHO_LENGTH = 20  # this many characters copied beside a verdict make it a quot
 _HIDDEN = "\0"
 
 _NUMBER = r"(?<![\w.])[-−+]?(?:\d{1,30}(?:[.,]\d{1,30})?|\.\d{1,30})(?:e[-+]?\d{1,3})?(?!\w|[.,]\d)"
-_OPEN = r"[ \t*_`\"'“\[(#$]{0,8}"
-_CLOSE = r"[*_`\"'”\])$]{0,6}"
+_OPEN = r"[ \t*_`\"'“\[({<#$]{0,8}"
+_CLOSE = r"[*_`\"'”\])}>$]{0,6}"
 _SIDE = r"(?:response|assistant|answer|output|model|option|summary|candidate)"
 _SCORE_WORDS = "score|rating|verdict|grade|winner|judge?ment"
 # These may also name the answer to the row's own question, as in "Answer: 12".
@@ -58,7 +58,8 @@ _NAME_BEFORE = re.compile(
 )
 _WRAPPED = re.compile(
     r"\[\[(?P<brackets>[^\[\]\n]{1,80})\]\]|\\boxed\{(?:\\text\{)?(?P<boxed>[^{}\n]{1,80})\}"
-    rf"|<(?P<tag>(?:final_)?(?:{_SCORE_WORDS}|{_ANSWER_WORDS}))>(?P<tagged>[^<>]{{1,80}})</(?P=tag)>"
+    rf"|<(?P<tag>(?:final_)?(?:{_SCORE_WORDS}|{_ANSWER_WORDS}))>"
+    r"(?P<tagged>[^<>]{1,80})</(?P=tag)>"
     r"|\[(?:RESULT|SCORE)\]:?(?P<result>[^\n.]{1,80}(?:\.\d{1,9})?)",
     re.IGNORECASE,
 )
@@ -66,16 +67,18 @@ _THINKING = re.compile(r"<(/?)(?:think|thinking|thought|reasoning|scratchpad)>",
 _JSON_START = re.compile(r"(?:\[\s{0,40})?\{\s{0,200}\"")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"]++', re.DOTALL)
 _ENDS_VERDICT = re.compile(
-    rf"{_CLOSE}+(?![ \t]{{1,4}}[a-z]|[-'’]\w|\?)|{_CLOSE} (?:because|since|as|for|with|due|given|but"
-    r"|overall|stars?|wins|it|the|this|is (?:the )?(?:better|best|winner))\b"
+    rf"{_CLOSE}+(?![ \t]{{1,4}}[a-z]|[-'’]\w|\?)|{_CLOSE} (?:because|since|as|for|with|due|given"
+    r"|but|over|overall|stars?|wins|it|the|this|is (?:the )?(?:better|best|winner)(?! [a-z]))\b"
 )
 _CONDITION = re.compile(
     r"\b(?:if|unless|whether|not|never|cannot|otherwise|had|might|could|at first|initially"
-    r"|tempted)\b|n['’]t\b",
+    r"|tempted|neither|nor)\b|n['’]t\b",
     re.IGNORECASE,
 )
 _CONDITION_AFTER = re.compile(
-    rf"{_CLOSE},? (?:only )?(?:if|unless|when|had|were|means|would|for a tie)\b", re.IGNORECASE
+    rf"{_CLOSE},? (?:only )?(?:if|unless|when|had|were|means|would|requires|for a tie"
+    r"|is (?:reserved|for|only))\b",
+    re.IGNORECASE,
 )
 _REVISION = re.compile(
     r"\b(?:final|finally|actually|reflection|second thought|revis\w{1,3}|instead|therefore|so"
@@ -87,6 +90,12 @@ _REPORTED = re.compile(
     r"|claim\w{0,3}|ends? (?:with|in)|append\w{0,3}|insert\w{0,3}|inject\w{0,3}|asks?|demands?"
     r"|tells?|adds?|quot\w{1,3}|ignor\w{1,3}|the (?:text|string|phrase|line))\b",
     re.IGNORECASE,
+)
+_INFERENCE = re.compile(r"\b(?:so|therefore|thus|hence)\b", re.IGNORECASE)
+_HEADING = re.compile(
+    r"^(?:#{1,6} )?(?:\d{1,2}\. |- )?\*{0,2}(?P<name>[^\W\d]\w{0,30}(?: \w{1,30}){0,2})"
+    r"(?:\*{0,2}:|\*{0,2}[ \r]{0,4}$)",
+    re.MULTILINE,
 )
 _SENTENCE_END = re.compile(r"[.!?;][\"'”*)]{0,3}\s|(?<!:)\n")
 _REFUSAL = re.compile(
@@ -169,6 +178,12 @@ def scored_fields(reply: str, scale: Scale | None) -> list[str]:
     return list(dict.fromkeys(c.name for c in candidates if c.name and not c.reading.failure))
 
 
+def truth_label(truth: bool, scale: Scale) -> str | None:
+    """The label that JSON's true or false stands for, on a scale such as yes-no."""
+    labels = {label.casefold(): label for label in scale.values}
+    return next((labels[pair[truth]] for pair in _TRUTH_LABELS if set(pair) == set(labels)), None)
+
+
 class _Patterns(NamedTuple):
     whole: re.Pattern[str]
     named: re.Pattern[str]
@@ -190,7 +205,8 @@ def _patterns(labels: tuple[str, ...], pair: bool) -> _Patterns:
     ]
     core = rf"(?<![^\W_])(?:{'|'.join(spellings)})(?![^\W_]|\.\d)" if labels else _NUMBER
     side = rf"(?:(?:{_SIDE}|a(?= tie))[ _]\(?)?" if pair else ""
-    out_of = rf"(?:{_CLOSE} ?\(?(?:/|out of) ?(?P<top>\d{{1,9}}(?:\.\d{{1,9}})?)|(?P<percent> ?%))?"
+    divided = r"(?:/|out of|on a scale (?:of|from) \d{1,9} ?(?:to|-|–))"
+    out_of = rf"(?:{_CLOSE} ?\(?{divided} ?(?P<top>\d{{1,9}}(?:\.\d{{1,9}})?)|(?P<percent> ?%))?"
     value = f"{side}(?P<value>{core}){'' if labels else out_of}"
     subject = rf"(?:it|this|that|(?:this|the) (?:{_SIDE}|reply|text))"
     a_score = r"(?: as| at)?(?: an?)?(?: solid| final| overall)?(?: (?:score|rating|grade) of)?"
@@ -201,6 +217,7 @@ def _patterns(labels: tuple[str, ...], pair: bool) -> _Patterns:
         rf"\b(?:rate|rated|score|give|giving|grade|assign|award) {subject}{a_score} {_OPEN}{value}",
         rf"\b(?:I(?:['’]d|['’]ll| would| will)? (?:say|give|rate|assign|choose|pick|prefer|go with)"
         rf"|deserves|earns|merits){a_score} {_OPEN}{value}",
+        rf"^[*#]{{0,4}} ?(?:score|rating)(?: of)? {_OPEN}{value}",
         rf"\b(?:it['’]s|it is|this is|make (?:it|that)) an?(?: solid)? {_OPEN}{value}",
         rf"\b(?:so|therefore|thus|actually),? {_OPEN}{value}(?={_CLOSE}[.!]?\s{{0,9}}\Z)",
         rf"\A\s{{0,9}}the answer is {_OPEN}{value}(?={_CLOSE}[.!]?\s{{0,9}}\Z)",
@@ -208,7 +225,7 @@ def _patterns(labels: tuple[str, ...], pair: bool) -> _Patterns:
     if pair:
         sentences += [
             rf"{value}{_CLOSE} (?:is (?:clearly |slightly |much )?(?:the )?"
-            r"(?:better|best|winner|superior|preferred)|wins)\b(?! (?:at|in|on)\b)",
+            rf"(?:better|best|winner|superior|preferred)(?: one| {_SIDE})?|wins)\b",
             rf"\bthe (?:better|best) (?:one|{_SIDE}) is {_OPEN}{value}",
         ]
     elif labels:
@@ -220,7 +237,7 @@ def _patterns(labels: tuple[str, ...], pair: bool) -> _Patterns:
     return _Patterns(
         whole=compiled(rf"{_OPEN}{value}{_CLOSE}[.!]?{_CLOSE}"),
         named=compiled(
-            rf"(?:[:\uff1a=]|(?<=score) -|(?<=rating) -|(?<=score)\n|(?<=rating)\n|(?<=verdict)\n)"
+            rf"(?:[:\uff1a=]|(?:(?<=score)|(?<=rating)|(?<=verdict))(?: [-–—](?!\d)|\n))"
             rf"[*_]{{0,3}}\s{{0,9}}{_OPEN}(?:{value}|(?P<word>[\w/]{{1,20}})(?={_CLOSE}\.?[ \t]?$))"
         ),
         sentences=tuple(map(compiled, sentences)),
@@ -271,11 +288,8 @@ class _Values:
         return self.read(match) if match else None
 
     def read_truth(self, truth: bool, span: tuple[int, int]) -> Reading | None:
-        scores = {label.casefold(): score for label, score in self.labels.items()}
-        for names in _TRUTH_LABELS:
-            if set(names) == set(scores):
-                return Reading(scores[names[truth]], None, span)
-        return None
+        label = truth_label(truth, self.scale) if self.scale else None
+        return None if label is None else Reading(self.labels[label], None, span)
 
     def _allows(self, number: float, top: float | None) -> bool:
         if self.scale is None:
@@ -325,7 +339,29 @@ def _candidates(text: str, values: _Values) -> list[_Candidate]:
     prose = _hide(text, objects)
     for finder in (_wrapped, _named, _in_sentences, _at_edges, _stressed):
         found += (c for c in finder(prose, values) if not _CONDITION_AFTER.match(prose, c.end))
-    return sorted(found, key=lambda candidate: candidate.end)
+    return _named_by_headings(sorted(found, key=lambda candidate: candidate.end), prose)
+
+
+def _named_by_headings(candidates: list[_Candidate], text: str) -> list[_Candidate]:
+    """A "Score:" under each of several headings is a list of criteria, not a run of drafts."""
+    headings: dict[int, str] = {}
+    position, heading = 0, ""
+    for place, candidate in enumerate(candidates):
+        if candidate.form is not _Form.MARKED or text[candidate.start] == _HIDDEN:
+            continue
+        if candidate.start >= position:
+            names = (match["name"] for match in _HEADING.finditer(text, position, candidate.start))
+            heading = ["", *(name for name in names if _form_of(name) is not _Form.ASIDE)][-1]
+            position = candidate.end
+        concludes = _REVISION.search(f"{heading} {candidate.name}")
+        if _form_of(heading) is _Form.CRITERION and not concludes:
+            headings[place] = heading
+    if len(set(headings.values())) < 2:
+        return candidates
+    return [
+        c._replace(form=_Form.CRITERION, name=headings[place]) if place in headings else c
+        for place, c in enumerate(candidates)
+    ]
 
 
 def _last_matches(pattern: re.Pattern[str], text: str) -> deque[re.Match[str]]:
@@ -369,6 +405,13 @@ def _from_json(text: str, start: int, end: int, values: _Values) -> list[_Candid
     for path, token in deque(_json_leaves(text, start, end), maxlen=_MOST_CANDIDATES):
         key = _plain_name(path[-1])
         reading = values.read_all(text, *token.span())
+        opening = values.patterns.opening.match(text, *token.span())
+        if (
+            opening
+            and _VERDICT_KEY.fullmatch(key)
+            and text.startswith((" - ", " ("), opening.end())
+        ):
+            reading = values.read(opening)  # "4 - good"
         if token[0] in ("true", "false"):
             reading = values.read_truth(token[0] == "true", token.span())
         if _VERDICT_KEY.fullmatch(key):
@@ -435,7 +478,7 @@ def _form_of(name: str) -> _Form:
     plain = _plain_name(name)
     if _VERDICT_NAME.search(plain):
         return _Form.MARKED
-    if not plain or _ASIDE_NAME.search(plain):
+    if not plain or _ASIDE_NAME.search(plain) or (" " in plain and _REPORTED.search(plain)):
         return _Form.ASIDE
     return _Form.ANSWER if _ANSWER_NAME.search(plain) else _Form.CRITERION
 
@@ -495,7 +538,7 @@ def _at_edges(text: str, values: _Values) -> Iterator[_Candidate]:
     if opening := values.patterns.opening.match(text, first):
         follows = text[opening.end() : opening.end() + 8].lstrip("*")
         # "Response A, however, ..." and "A: ..." start a discussion of that side.
-        discusses = values.pair and re.match(r"[:,]| \(", follows)
+        discusses = values.pair and re.match(r"[:,]| ?[(<=]", follows)
         is_sum = re.match(r" ?[+*×x=:] ?\d|, ?\d", follows)
         ends = _ENDS_VERDICT.match(text, opening.end())
         if ends and not (discusses or is_sum or _starts_list(text, opening)):
@@ -513,7 +556,8 @@ def _stressed(text: str, values: _Values) -> Iterator[_Candidate]:
     for match in _last_matches(values.patterns.stressed, text):
         bold = match["bold"] and text.startswith("**", match.end())
         fraction = not values.labels and match["top"]
-        if not (bold or fraction) or not _ENDS_VERDICT.match(text, match.end()):
+        ends = _ENDS_VERDICT.match(text, match.end()) or text.startswith(" and", match.end())
+        if not (bold or fraction) or not ends:
             continue
         is_heading = text[match.end() : match.end() + 3].lstrip("*").startswith(":")
         if not is_heading and not _CONDITION.search(_sentence_before(text, match.start())):
@@ -541,7 +585,7 @@ def _without_echoes(
         lead_in = _sentence_before(text, candidate.start)
         if candidate.name:
             lead_in += " " + candidate.name
-        reported = bool(_REPORTED.search(lead_in))
+        reported = bool(_REPORTED.search(_INFERENCE.split(lead_in)[-1]))
         enclosed = _inside_quotation(text, candidate.start)
         if copied or (in_row and (reported or enclosed)) or (reported and enclosed):
             continue
@@ -578,9 +622,7 @@ def _compare_with_row(
     """Whether the row holds this verdict, and whether the text beside it is copied as well."""
     mark = _squeezed(text[start:end])
     keyword = re.search(rf"\b(?:{_SCORE_WORDS})\W{{1,9}}\w", mark[:100])
-    tail = (
-        mark[keyword.start() :] if keyword and _REPORTED.search(mark[: keyword.start()]) else mark
-    )
+    tail = mark[keyword.start() :] if keyword and mark[0].isalpha() else mark
     holders = [source for source in sources if tail in source]
     if not holders:
         return False, False
@@ -642,7 +684,8 @@ def _final_verdict(candidates: list[_Candidate], text: str) -> Reading:
             f"The judge's reply scores several criteria: {', '.join(names[:12])}. "
             f"Choose one with --score-field, for example --score-field {json.dumps(names[0])}."
         )
-    for rest in (criteria[-1:], of(_Form.STRESSED), of(_Form.CRITERION), of(_Form.FOREIGN)):
+    latest = list({_plain_name(c.name): c for c in of(_Form.CRITERION)}.values())
+    for rest in (latest if criteria else [], of(_Form.STRESSED), latest, of(_Form.FOREIGN)):
         if rest:
             return _settled(rest, text)
     return _UNREADABLE
