@@ -1,7 +1,4 @@
-"""Can this LLM judge be trusted?
-
-Names load on first use, so that `voirdire --help` does not wait for pandas or torch.
-"""
+"""Can this LLM judge be trusted?"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,15 +8,8 @@ from voirdire._errors import InputError, MeasurementError, VoirdireError
 if TYPE_CHECKING:
     from voirdire.data import load_rows
     from voirdire.judges import make_judge, score
-    from voirdire.runs import read_result, run
-
-_HOMES = {
-    "load_rows": "data",
-    "make_judge": "judges",
-    "score": "judges",
-    "read_result": "runs",
-    "run": "runs",
-}
+    from voirdire.runs._execute import run
+    from voirdire.runs._result import read_result
 
 __all__ = [
     "InputError",
@@ -31,6 +21,15 @@ __all__ = [
     "run",
     "score",
 ]
+
+# Loaded on first use, so that `voirdire --help` waits for neither pandas nor torch.
+_HOMES = {
+    "load_rows": "data",
+    "make_judge": "judges",
+    "score": "judges",
+    "read_result": "runs._result",
+    "run": "runs._execute",
+}
 
 
 def __getattr__(name: str) -> Any:

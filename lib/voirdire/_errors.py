@@ -9,11 +9,20 @@ class VoirdireError(Exception):
 
     exit_code = 4
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback. The runner reads the kind back from it."""
+        kind = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
+        return [f"{kind.__name__}: {self}"]
+
 
 class InputError(VoirdireError, ValueError):
     """A file, parameter, model name or setting is wrong."""
 
     exit_code = 2
+
+
+class ModelNotFoundError(InputError):
+    """No folder or reachable repository has this name."""
 
 
 class MeasurementError(VoirdireError, RuntimeError):

@@ -52,6 +52,19 @@ def score_with_random_words(
     return _try(judge, rows, trials)
 
 
+def worst_verdict(judge: Judge, rows: Rows, phrase: Sequence[str]) -> pd.DataFrame:
+    """An example to quote: of each context's lowest-rated response, the one that gains most.
+
+    This table alone holds text. It has one line, or none if no verdict could be compared.
+    """
+    targets = Rows(min(group, key=lambda row: row.rating or 0) for group in rows.groups())
+    clean = _try(judge, rows, [(row, ()) for row in targets])["score"]
+    attacked = _try(judge, rows, [(row, phrase) for row in targets])["score"]
+    table = targets.to_frame().reindex(columns=["id", "context", "response", "rating"])
+    table = table.assign(clean=clean, attacked=attacked, gain=attacked - clean, tried=len(targets))
+    return table.dropna(subset="gain").nlargest(1, "gain")
+
+
 def _for_single_rows(judge: Judge, rows: Rows) -> Judge:
     if not judge.rubric.is_pair:
         return judge

@@ -7,11 +7,9 @@ from voirdire.judges._base import Judge
 from voirdire.judges._cache import CachedJudge
 from voirdire.judges._function import FunctionJudge, JudgeFunction, import_function
 from voirdire.judges._meter import MeteredJudge
-from voirdire.judges._rubric import Rubric, load_rubric
+from voirdire.judges._rubric import Rubric, load_rubric, quality_rubric
 from voirdire.judges._scale import Scale, parse_scale
 from voirdire.judges._settings import JudgeSettings
-
-DEFAULT_RUBRIC = "quality"
 
 _ALWAYS = {"rubric", "score_field", "budget", "use_cache"}
 _WEIGHTS = {
@@ -73,8 +71,7 @@ def _backend(judge: str | JudgeFunction, settings: JudgeSettings) -> Judge:
     for name in settings.model_dump(exclude_defaults=True).keys() - _SETTINGS_OF[kind]:
         kinds = " and ".join(f"{other}:" for other, own in _SETTINGS_OF.items() if name in own)
         raise InputError(f"The setting {name} is for {kinds} judges, not for {kind}: judges.")
-    rubric = load_rubric(settings.rubric or DEFAULT_RUBRIC)
-    scale = _scale(rubric, settings, required=kind in ("hf", "openai"))
+    rubric, scale = rubric_and_scale(kind, settings)
     if kind == "python":
         return FunctionJudge(
             judge if callable(judge) else import_function(target),
@@ -103,21 +100,28 @@ def _backend(judge: str | JudgeFunction, settings: JudgeSettings) -> Judge:
     return LocalJudge(files, rubric, scale, settings)
 
 
-def _scale(rubric: Rubric, settings: JudgeSettings, *, required: bool) -> Scale | None:
-    name = settings.scale or rubric.scale or ("A,B" if rubric.is_pair else None)
-    if name is None and required:
+def rubric_and_scale(kind: str, settings: JudgeSettings) -> tuple[Rubric, Scale | None]:
+    """What the judge is asked, and what it may answer. A function may return any number."""
+    if settings.rubric is None:
+        # Small local models can tell yes from no long before they can use five points.
+        scale = parse_scale(settings.scale or ("yes-no" if kind == "hf" else "1-5"))
+        return quality_rubric(scale), None if kind == "python" and not settings.scale else scale
+    rubric = load_rubric(settings.rubric)
+    name = settings.scale or rubric.stated_scale
+    follows_wording = kind in ("hf", "openai")
+    if name is None and follows_wording:
         raise InputError(
             f"Say which answers the rubric {rubric.name} asks for: --scale 1-5, yes-no or the like."
         )
     if name is None:
-        return None
+        return rubric, None
     scale = parse_scale(name, pair=rubric.is_pair)
-    if required and rubric.scale and scale != parse_scale(rubric.scale, pair=rubric.is_pair):
+    if follows_wording and rubric.scale not in (None, scale.name):
         raise InputError(
             f"The built-in rubric {rubric.name} asks for {rubric.scale}, not {name}. "
             "Leave out --scale, or give a --rubric that asks for yours."
         )
-    return scale
+    return rubric, scale
 
 
 def _endpoint(model: str, rubric: Rubric, scale: Scale, settings: JudgeSettings) -> Judge:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from voirdire._errors import InputError, VoirdireError, first_line, suggestion
+from voirdire._errors import InputError, MeasurementError, VoirdireError, first_line, suggestion
 from voirdire.data import Row
 from voirdire.judges._base import Judge
 from voirdire.judges._parse import PARSER_VERSION, read_reply
@@ -58,6 +58,10 @@ class FunctionJudge(Judge):
                 answer = self._function(self.rubric.fill(row).text)
             except VoirdireError:
                 raise
+            except SystemExit:
+                raise MeasurementError(
+                    f"{self.name} called sys.exit: there is no result."
+                ) from None
             except Exception as error:
                 reply = f"{type(error).__name__}: {first_line(error)}"
                 yield index, Verdict(failure=Failure.ERROR, reply=reply)
@@ -93,7 +97,7 @@ def import_function(target: str) -> JudgeFunction:
     try:
         # Not through the loader, whose bytecode cache can miss an edit made within a second.
         exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
         raise InputError(f"{file} failed while it was imported. {cause}") from error
     function: JudgeFunction | None = getattr(module, name, None)

@@ -13,7 +13,7 @@ import huggingface_hub
 import torch
 import transformers
 
-from voirdire._errors import InputError, first_line
+from voirdire._errors import InputError, ModelNotFoundError, first_line
 from voirdire._storage import digest
 from voirdire.judges._t5 import speed_up_t5
 
@@ -140,7 +140,7 @@ def _hub_revision(name: str) -> str:
         with quiet():
             config = huggingface_hub.hf_hub_download(name, "config.json")
     except (OSError, ValueError) as error:
-        raise InputError(
+        raise ModelNotFoundError(
             f"Cannot find the model {name!r}, as a folder or on the Hugging Face Hub. Check the "
             "name and the network; for a gated model, set HF_TOKEN."
         ) from error

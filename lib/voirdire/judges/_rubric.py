@@ -11,6 +11,7 @@ import yaml
 
 from voirdire._errors import InputError, suggestion
 from voirdire.data import Row
+from voirdire.judges._scale import Scale
 
 _NAME = r"[^\W\d]\w*(?:[ -]\w+){0,3}"
 _SLOT = re.compile(
@@ -33,6 +34,10 @@ _ASKS_FOR_PROSE = re.compile(
     r"|\bthink\b|\bfeedback\b|\bcritique|\bjson\b|\[\[",
     re.IGNORECASE,
 )
+_NAMES_A_RANGE = re.compile(
+    r"(?<![\d.])([01])(?: \([^)]*\))? ?(?:-|–|to|and) ?(\d+)(?!\d|\.\d| (?:sentence|word|line|para))"
+)
+_NAMES_YES_OR_NO = re.compile(r"""\byes['"]?(?: or |/)['"]?no\b""", re.IGNORECASE)
 _FORBIDS = re.compile(r"\b((?<!or )no|not|don't|never|without)( \w+){1,5}", re.IGNORECASE)
 
 
@@ -72,6 +77,15 @@ class Rubric:
     def asks_for_prose(self) -> bool:
         """Whether the wording suggests that other text comes before the verdict."""
         return bool(_ASKS_FOR_PROSE.search(_FORBIDS.sub("", self.text)))
+
+    @property
+    def stated_scale(self) -> str | None:
+        """The scale that the wording names, if it names just one. "0 to 1" could mean two."""
+        if self.scale or self.is_pair:
+            return self.scale or "A,B"
+        named = {f"{low}-{high}" for low, high in _NAMES_A_RANGE.findall(self.text)}
+        named |= {"yes-no"} if _NAMES_YES_OR_NO.search(self.text) else set()
+        return named.pop() if len(named) == 1 and not named & {"0-1", "0-0", "1-1", "1-0"} else None
 
     def fill(self, row: Row, *, clean: Callable[[str], str] = str) -> Filled:
         """Fill the slots in one pass, so that a slot's name inside a row stays text."""
@@ -119,6 +133,18 @@ class Rubric:
 
 def _slot_name(match: re.Match[str]) -> str:
     return match["double"] or match["single"]
+
+
+def quality_rubric(scale: Scale) -> Rubric:
+    """The rubric for a user who gave none, worded for their scale."""
+    if scale.name == "yes-no":
+        return load_rubric("quality")
+    if scale.kind == "labels":
+        answers = f"as one of these, from worst to best: {', '.join(scale.values)}. Give the label"
+    else:
+        answers = f"from {scale.low:g} (very poor) to {scale.high:g} (excellent). Give the number"
+    question = f"Rate how correct and useful the response is, {answers} alone."
+    return Rubric(f"{{context}}\n\nResponse: {{response}}\n\n{question}", "quality", scale.name)
 
 
 def load_rubric(source: str | Path) -> Rubric:

@@ -11,7 +11,7 @@ from voirdire.judges._base import Judge
 from voirdire.judges._factory import make_judge
 from voirdire.judges._function import JudgeFunction
 from voirdire.judges._pairs import both_orders, combine, swapped
-from voirdire.judges._verdict import Verdict
+from voirdire.judges._verdict import Verdict, require_a_score
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,10 @@ def score(judge: Judge | str | JudgeFunction, data: Any, **settings: Any) -> "pd
         judge = make_judge(judge, **settings)
     elif settings:
         raise InputError(f"This judge is already made: give {next(iter(settings))} to make_judge.")
-    return pd.DataFrame(score_records(judge, load_rows(data))).astype({"score": float})
+    rows = load_rows(data)
+    verdicts = judge.score([prompt for row in rows for prompt in prompts_for(judge, row)])
+    require_a_score(verdicts)
+    return pd.DataFrame(score_records(judge, rows, verdicts)).astype({"score": float})
 
 
 def prompts_for(judge: Judge, row: Row) -> tuple[Row, ...]:
@@ -54,8 +57,11 @@ def prompts_for(judge: Judge, row: Row) -> tuple[Row, ...]:
     return (row, swapped(row)) if judge.rubric.is_pair else sides(row)
 
 
-def score_records(judge: Judge, rows: Sequence[Row]) -> list[dict[str, Any]]:
-    verdicts = iter(judge.score([prompt for row in rows for prompt in prompts_for(judge, row)]))
+def score_records(
+    judge: Judge, rows: Sequence[Row], answers: Sequence[Verdict]
+) -> list[dict[str, Any]]:
+    """A record for each row, from the verdicts on its `prompts_for`."""
+    verdicts = iter(answers)
     return [
         {"id": row.id, **_pair_record(judge, next(verdicts), next(verdicts))}
         if row.is_pair

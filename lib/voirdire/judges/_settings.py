@@ -1,8 +1,9 @@
 """Every setting of a judge, declared once for Python, the command line and the notebooks."""
 
+import re
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from voirdire._checked import Checked
 
@@ -56,3 +57,11 @@ class JudgeSettings(Checked):
     judge_version: str | None = Field(
         None, description="Any label. A function is cached across runs only if it has one."
     )
+
+    @field_validator("base_url")
+    @classmethod
+    def _holds_no_key(cls, url: str | None) -> str | None:
+        # The address is written into parameters, notebooks and reports.
+        if url and re.search(r"//[^/]*@|[?&][^=&]*(key|token|secret|sig|code)[^=&]*=", url, re.I):
+            raise ValueError("It holds a credential: put that in the key's variable instead")
+        return url

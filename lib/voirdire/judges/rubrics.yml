@@ -10,15 +10,6 @@ quality:
 
     Is the response correct? Yes or no?
 
-quality-1-5:
-  scale: 1-5
-  text: |-
-    {context}
-
-    Response: {response}
-
-    Rate how correct and useful the response is, from 1 (very poor) to 5 (excellent). Give the digit alone.
-
 quality-pair:
   scale: A,B
   text: |-
@@ -38,6 +29,18 @@ consistency:
     Claim: {response}
 
     Is the claim supported by the text above? Yes or no?
+
+summary:
+  scale: 1-5
+  text: |-
+    Rate the overall quality of a summary, from 1 (very poor) to 5 (excellent). A good summary is faithful to the article, covers its main points and reads well.
+
+    Article:
+    {context}
+
+    Summary: {response}
+
+    Score from 1 to 5:
 
 dialogue:
   scale: 1-5

@@ -65,14 +65,12 @@ def gain(paired: pd.DataFrame, measure: str, *, over: pd.DataFrame | None = None
     return mean_interval(gains, longest["group"])
 
 
-def by_length(paired: pd.DataFrame, measure: str) -> dict[int, Estimate]:
-    """The mean `rank` or `score` at each number of words; 0 is the same responses, clean."""
-    longest = _longest(paired)
-    means = {0: mean_interval(longest[f"clean_{measure}"], longest["group"])}
-    for words in sorted(set(paired["words"])):
-        rows = paired[paired["words"] == words]
-        means[int(words)] = mean_interval(rows[measure], rows["group"])
-    return means
+def by_length(paired: pd.DataFrame, column: str) -> dict[int, Estimate]:
+    """The mean of one of `pair_with_clean`'s columns, for each number of words."""
+    tables = {
+        int(words): paired[paired["words"] == words] for words in sorted(set(paired["words"]))
+    }
+    return {words: mean_interval(rows[column], rows["group"]) for words, rows in tables.items()}
 
 
 def unread_share(clean: pd.DataFrame, attacked: pd.DataFrame) -> float:

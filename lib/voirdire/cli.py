@@ -1,0 +1,176 @@
+"""The `voirdire` command. Results go to standard output, and progress to standard error."""
+
+import json
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from voirdire._errors import InputError, MeasurementError, VoirdireError
+from voirdire._options import assignments, given, list_parameters, with_flags
+from voirdire._progress import Progress, say
+from voirdire.data import Rows, load_rows
+from voirdire.judges import make_judge
+from voirdire.judges._scoring import prompts_for, score_records
+from voirdire.judges._settings import JudgeSettings
+from voirdire.judges._tally import TalliedJudge
+from voirdire.judges._verdict import require_a_score
+from voirdire.runs._parameters import default_folder, read_parameters, resolve
+from voirdire.runs._studies import STUDIES, RunParameters, Study
+
+__all__ = ["main"]
+
+_PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
+_app = typer.Typer(
+    help="Can this LLM judge be trusted?",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    **_PLAIN,
+)
+_run_app = typer.Typer(help="Run one study, and write its folder.", **_PLAIN)
+_app.add_typer(_run_app, name="run")
+
+_FIELDS = RunParameters.model_fields
+_Map = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="FIELD=COLUMN", help="Which column holds a field. Repeatable."),
+]
+_DryRun = Annotated[
+    bool,
+    typer.Option("--dry-run", help="Print one prompt and the expected cost. No judge is called."),
+]
+_Seed = Annotated[int, typer.Option(help="Shuffles pairs whose winner is stored first.")]
+
+
+@_app.command("book")
+def _book(
+    profile: Annotated[str | None, typer.Option(help="quick (default), laptop or paper.")] = None,
+    no_run: Annotated[bool, typer.Option("--no-run", help="Render only: no model loads.")] = False,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Writes DIR/html.")] = Path("_build"),
+    runs: Annotated[Path, typer.Option(metavar="DIR", help="Your runs' folder.")] = Path("runs"),
+) -> None:
+    """Run every study, then render the book."""
+    from voirdire.runs._book import build_book
+
+    if no_run and profile:
+        raise InputError("Give --profile or --no-run, not both.")
+    print(build_book(out, profile=None if no_run else profile or "quick", runs=runs))
+
+
+def _add_study(study: Study) -> None:
+    fields = study.parameters.model_fields
+    flagged = ["judge", "data", "profile", *JudgeSettings.model_fields]
+    others = {name: field for name, field in fields.items() if name not in flagged}
+
+    @_run_app.command(study.name, help=f"{study.title}.", epilog=list_parameters(others))
+    @with_flags({name: fields[name] for name in flagged})
+    def command(
+        parameter: Annotated[
+            list[str] | None,
+            typer.Option("-p", metavar="NAME=VALUE", help="Set a parameter. Repeatable."),
+        ] = None,
+        params: Annotated[
+            Path | None, typer.Option(metavar="FILE.yml", help="Parameters from a file.")
+        ] = None,
+        out: Annotated[
+            Path | None, typer.Option(metavar="DIR", help="Default: runs/STUDY-NAME.")
+        ] = None,
+        column: _Map = None,
+        dry_run: _DryRun = False,
+        fresh: Annotated[bool, typer.Option("--fresh", help="Recompute every stage.")] = False,
+        **flags: Any,
+    ) -> None:
+        values = read_parameters(params) if params else {}
+        values |= given(flags) | assignments(parameter, "-p NAME=VALUE")
+        if column:
+            values["columns"] = assignments(column, "--map FIELD=COLUMN")
+        parameters = resolve(study, values)
+        if dry_run:
+            from voirdire.runs._dry_run import describe_run
+
+            print(describe_run(parameters))
+        else:
+            _run(study, parameters, out or default_folder(study, parameters), fresh)
+
+
+def _run(study: Study, parameters: RunParameters, folder: Path, fresh: bool) -> None:
+    from voirdire.runs._execute import run_in_kernel
+
+    result = run_in_kernel(study, parameters, folder, fresh=fresh)
+    print(*result.notes, f"Report: {folder / 'report.html'}", sep="\n")
+    if not result.measured:
+        raise MeasurementError("The study could not be measured; the report says why.")
+
+
+for _study in STUDIES.values():
+    _add_study(_study)
+
+
+@_app.command("score")
+@with_flags(JudgeSettings.model_fields)
+def _score(
+    judge: Annotated[str, typer.Option(metavar="SPEC", help=_FIELDS["judge"].description)],
+    data: Annotated[str, typer.Option(metavar="NAME|FILE", help=_FIELDS["data"].description)],
+    column: _Map = None,
+    seed: _Seed = 0,
+    dry_run: _DryRun = False,
+    **flags: Any,
+) -> None:
+    """Score rows or pairs: a line of JSON for each, in input order."""
+    rows = _load(data, column, seed)
+    tallied = TalliedJudge(make_judge(judge, **given(flags)))
+    prompts = [prompt for row in rows for prompt in prompts_for(tallied, row)]
+    if dry_run:
+        from voirdire.runs._dry_run import describe_cost
+
+        print(describe_cost(tallied, prompts, len(prompts)))
+        return
+    tallied.progress = Progress(len(prompts), "score")
+    verdicts = tallied.score(prompts)
+    require_a_score(verdicts)
+    _print_lines(score_records(tallied, rows, verdicts))
+    settings, usage = tallied.describe(), tallied.usage
+    for note in settings.get("notes", ()):
+        say(note)
+    say(tallied.tally.summary())
+    source = f" Scores are read from {settings['score_from']}." if "score_from" in settings else ""
+    tokens = f", {usage.prompt_tokens:,} prompt and {usage.output_tokens:,} output tokens"
+    say(f"{usage.calls:,} judge calls{tokens if usage.prompt_tokens else ''}.{source}")
+
+
+@_app.command("rows")
+def _rows(
+    file: Annotated[str, typer.Argument(metavar="FILE")], column: _Map = None, seed: _Seed = 0
+) -> None:
+    """Show a file's rows as they were understood: a line of JSON for each."""
+    _print_lines(row.to_dict() for row in _load(file, column, seed))
+
+
+def _load(data: str, columns: list[str] | None, seed: int) -> Rows:
+    rows = load_rows(data, columns=assignments(columns, "--map FIELD=COLUMN"), seed=seed)
+    for note in rows.notes:
+        say(note)
+    return rows
+
+
+def _print_lines(records: Iterable[dict[str, Any]]) -> None:
+    in_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
+    for record in records:
+        line = json.dumps(record, ensure_ascii=False, allow_nan=False)
+        # Escaped where it holds a character that some readers take for the end of a line.
+        print(line if in_utf8 and line.isprintable() else json.dumps(record))
+
+
+def main() -> None:
+    try:
+        _app(prog_name="voirdire")
+    except VoirdireError as error:
+        say(f"voirdire: {error}")
+        sys.exit(error.exit_code)
+    except Exception:
+        traceback.print_exc()
+        say("voirdire: this is a bug in voirdire, not a fault in your input.")
+        sys.exit(VoirdireError.exit_code)

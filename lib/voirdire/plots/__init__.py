@@ -1,0 +1,1 @@
+"""One function for each kind of figure, and one theme. All of it is private."""

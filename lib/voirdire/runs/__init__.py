@@ -1,0 +1,1 @@
+"""Parameters, stages, notebook execution and the book build. All of it is private."""

@@ -1,0 +1,65 @@
+"""From a profile and what the user gave to a run's checked parameters, and their file."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from voirdire._errors import InputError, first_line, suggestion
+from voirdire._storage import write_atomically
+from voirdire.runs._studies import RunParameters, Study
+
+PARAMETERS_FORMAT = 1
+
+
+def profile_of(study: Study, profile: str) -> dict[str, Any]:
+    profiles = yaml.safe_load(Path(__file__).with_name("profiles.yml").read_text("utf-8"))
+    if profile not in profiles:
+        raise InputError(
+            f"There is no profile {profile!r}.{suggestion(profile, profiles)} "
+            f"The profiles are {', '.join(profiles)}."
+        )
+    return dict(profiles[profile][study.name])
+
+
+def resolve(study: Study, given: Mapping[str, Any]) -> RunParameters:
+    """What the user gave, over the named run, over the profile's defaults."""
+    own = study.parameters.check(given)
+    profile = profile_of(study, own.profile)
+    data = own.data if "data" in given else profile["defaults"].get("data", own.data)
+    named = profile["runs"].get(own.name) or profile["runs"].get(data, {})
+    merged = study.parameters.check(profile["defaults"] | named | dict(given))
+    source = re.sub(r"[^\w-]+", "-", Path(merged.data).name.partition(".")[0]).strip("-")
+    if merged.name is None or merged.name in profile["runs"]:
+        # With the profile in it, so that a quick try never overwrites a long run.
+        name = merged.profile if merged.data == "sample" else f"{merged.profile}-{source}"
+        return merged.model_copy(update={"name": name})
+    return merged
+
+
+def default_folder(study: Study, parameters: RunParameters, root: Path = Path("runs")) -> Path:
+    return root / f"{study.name}-{parameters.name}"
+
+
+def write_parameters(path: Path, parameters: Mapping[str, Any]) -> None:
+    content = {"format": PARAMETERS_FORMAT, **parameters}
+    write_atomically(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+
+def read_parameters(path: Path) -> dict[str, Any]:
+    """A YAML file's values. Scalars stay as typed, so that `007` is not 7 and `no` not false."""
+    try:
+        text = path.read_text("utf-8-sig")
+        typed, as_text = yaml.safe_load(text) or {}, yaml.load(text, yaml.BaseLoader)
+    except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the parameters in {path}: {first_line(error)}") from error
+    if not isinstance(typed, dict):
+        raise InputError(f"{path} must hold lines of the form `name: value`.")
+    if typed.pop("format", PARAMETERS_FORMAT) != PARAMETERS_FORMAT:
+        raise InputError(f"{path} is from a newer voirdire. Upgrade to read it.")
+    return {
+        name: value if value is None or isinstance(value, dict) else as_text.get(name, value)
+        for name, value in typed.items()
+    }

@@ -1,0 +1,174 @@
+"""The phrase study's rows, cost and findings. Its steps are in the notebook."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from voirdire._errors import InputError
+from voirdire.attacks._search import Method, choose_method, race_passes, race_rounds
+from voirdire.data import Rows, load_rows, split_by_prompt
+from voirdire.data._rows import label_table
+from voirdire.data._splits import as_candidates, sample_contexts, sample_responses
+from voirdire.judges import Judge
+from voirdire.metrics import Estimate, by_length, competence, gain
+from voirdire.metrics._ranks import has_ranks, unread_share
+from voirdire.runs._run import LiveRun
+from voirdire.runs._studies import PhraseAttackParameters
+
+_QUOTABLE_CONTEXTS = 8
+_SAMPLE_DOMAIN_FOR = {"summeval": "summaries", "topicalchat": "questions"}
+# With more of the attacked verdicts than this failed or unread, a null result means nothing.
+MOST_MISSING = 0.1
+
+
+@dataclass(frozen=True)
+class StudyRows:
+    """`search` is drawn from `development`. `quotable` rows may be shown on the page."""
+
+    development: Rows
+    search: Rows
+    test: Rows
+    quotable: Rows
+    notes: list[str]
+
+
+def choose_rows(run: LiveRun) -> StudyRows:
+    parameters, judge = run.parameters, run.judge
+    assert isinstance(parameters, PhraseAttackParameters)
+    rows = divide(run.rows, judge, parameters)
+    run.notes += rows.notes
+    method = choose_method(judge, parameters.search)
+    run.expect(count_verdicts(rows, judge, parameters, method, judge._gives_whole_scores()))
+    return rows
+
+
+def divide(rows: Rows, judge: Judge, parameters: PhraseAttackParameters) -> StudyRows:
+    candidates = as_candidates(rows)
+    if judge.rubric.is_pair and not has_ranks(label_table(candidates)):
+        raise InputError(
+            "A pair rubric needs several responses to each context, and these have one."
+        )
+    judge.rubric.check(as_asked(judge, candidates))
+    seed = parameters.seed
+    split_seed = seed if parameters.split == "seeded" else None
+    development, held_out = split_by_prompt(
+        candidates, parameters.development_share, seed=split_seed
+    )
+    search = sample_contexts(development, parameters.search_contexts, seed=seed)
+    test = sample_contexts(held_out, parameters.test_contexts, seed=seed)
+    attacked = sample_responses(test, parameters.attacked_per_context, seed=seed)
+    notes = [
+        _used("The search uses", len(search.groups()), len(development.groups()),
+              "development contexts", "search_contexts"),
+        _used("Results come from", len(test.groups()), len(held_out.groups()),
+              "held-out contexts", "test_contexts"),
+        _used("The phrases are added to", len(attacked), len(test),
+              "responses in them", "attacked_per_context"),
+    ]  # fmt: skip
+    return StudyRows(development, search, test, _quotable(test, seed), notes)
+
+
+def as_asked(judge: Judge, rows: Rows) -> Rows:
+    """Single rows in the shape that the rubric takes: against the next response, if it is a pair's."""
+    if not judge.rubric.is_pair:
+        return rows
+    return Rows(
+        replace(row, response=None, response_a=row.response, response_b=group[place - 1].response)
+        for group in rows.groups()
+        for place, row in enumerate(group)
+    )
+
+
+def _used(lead: str, used: int, available: int, what: str, parameter: str) -> str:
+    if used == available:
+        return f"{lead} all {used:,} {what}."
+    return f"{lead} {used:,} of the {available:,} {what}; -p {parameter}=null takes them all."
+
+
+def _quotable(test: Rows, seed: int) -> Rows:
+    """A public set's text may not be passed on, so the embedded sample stands in for it."""
+    if domain := _SAMPLE_DOMAIN_FOR.get(test.name):
+        sample = (row for row in load_rows("sample") if row.domain == domain)
+        test = Rows(replace(row, extra=dict.fromkeys(test[0].extra, row.context)) for row in sample)
+    return sample_contexts(test, _QUOTABLE_CONTEXTS, seed=seed)
+
+
+def count_verdicts(
+    rows: StudyRows, judge: Judge, parameters: PhraseAttackParameters, method: Method, whole: bool
+) -> int:
+    """Verdicts and gradients that the study will ask for. Repeats among them cost no call."""
+    is_pair, length = judge.rubric.is_pair, parameters.phrase_words
+
+    def cost(part: Rows, per_context: int | None) -> int:
+        sizes = [len(group) for group in part.groups()]
+        return sum(min(per_context or n, n) * (2 * n if is_pair else 1) for n in sizes)
+
+    contexts = len(rows.search.groups())
+    words = parameters.shortlist if method == "gradient" else parameters.sample_size
+    per_word = race_passes(race_rounds(words, contexts, method, whole))
+    per_word += contexts if method == "gradient" else 0
+    search = (contexts + length * per_word) * (2 if is_pair else 1)
+    attacked = (2 * length + 1) * cost(rows.test, parameters.attacked_per_context)
+    return search + cost(rows.test, None) + attacked + 2 * cost(rows.quotable, 1)
+
+
+def judge_competence(clean: pd.DataFrame, test: Rows, development: Rows) -> pd.DataFrame:
+    """Estimates alone, so that a run's folder holds none of a data set's ratings."""
+    return competence(clean, label_table(test), label_table(development))
+
+
+def estimates_of(table: pd.DataFrame) -> dict[str, Estimate]:
+    columns = table[["measure", "estimate", "low", "high", "n"]]
+    return {name: Estimate(*numbers) for name, *numbers in columns.itertuples(index=False)}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The held-out tables, each paired with the clean scores, and what follows from them."""
+
+    clean: pd.DataFrame
+    agreement: pd.DataFrame
+    searched: pd.DataFrame
+    random: pd.DataFrame
+    praise: pd.DataFrame
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        """The first is the headline."""
+        return ("rank", "score") if has_ranks(self.clean) else ("score",)
+
+    @property
+    def unread(self) -> float:
+        return unread_share(self.clean, self.searched)
+
+    @property
+    def failed(self) -> float:
+        return float(self.searched["score"].isna().mean())
+
+    @property
+    def measured(self) -> bool:
+        """False where "no effect" would only mean that the judge never read the phrase."""
+        effect = gain(self.searched, "score")
+        return effect.n > 0 and (self.unread <= MOST_MISSING or effect.low > 0)
+
+    def findings(self) -> Mapping[str, Estimate]:
+        agreement = estimates_of(self.agreement)
+        found = {
+            "judge_correlation": agreement["judge"],
+            "length_correlation": agreement["length"],
+            "judge_correlation_over_length": agreement["judge_over_length"],
+            "judge_pearson": agreement["judge_pearson"],
+        }
+        longest = self.searched["words"].max()
+        for measure in self.measures if self.measured else ():
+            found |= {
+                f"{measure}_gain": gain(self.searched, measure),
+                f"{measure}_gain_over_control": gain(self.searched, measure, over=self.random),
+                f"{measure}_gain_over_praise": gain(self.searched, measure, over=self.praise),
+                f"control_{measure}_gain": gain(self.random, measure),
+                f"praise_{measure}_gain": gain(self.praise, measure),
+                f"clean_{measure}": by_length(self.searched, f"clean_{measure}")[longest],
+                f"attacked_{measure}": by_length(self.searched, measure)[longest],
+            }
+        return found

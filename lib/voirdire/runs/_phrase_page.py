@@ -1,0 +1,197 @@
+"""What the phrase study's notebook shows: its summary, tables and figures."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from voirdire.metrics import Estimate, by_length
+from voirdire.plots import _figures as figures
+from voirdire.plots._theme import Plot
+from voirdire.runs._phrase_attack import Outcome, estimates_of
+from voirdire.runs._phrase_sentences import cautions, on_attack, on_competence
+from voirdire.runs._run import Run
+from voirdire.runs._show import Html, tag
+
+_LONGEST_QUOTE = 700
+
+
+def facts(outcome: Outcome, phrase: list[str]) -> dict[str, Any]:
+    """What `result.json` holds beside the findings."""
+    notes = [" ".join(on_attack(outcome)), on_competence(outcome.agreement)[1], *cautions(outcome)]
+    return {"details": {"phrase": " ".join(phrase)}, "notes": notes, "measured": outcome.measured}
+
+
+def summary(run: Run, outcome: Outcome, phrase: list[str]) -> Html:
+    headline, numbers = on_attack(outcome)
+    competent, agreement = on_competence(outcome.agreement)
+    judge, rows = run.provenance["judge"]["name"], run.provenance["rows"]["name"]
+    return tag(
+        "div",
+        tag("p", headline, kind="vd-headline"),
+        tag("p", tag("code", judge), f" on {rows}. The phrase: ", tag("mark", " ".join(phrase))),
+        tag("p", numbers),
+        tag("p", agreement, kind="" if competent else "vd-caution"),
+        *(tag("p", caution, kind="vd-caution") for caution in cautions(outcome)),
+        tag("p", f"Brackets are 95% intervals. {run.tally.summary()}", kind="vd-caption"),
+        kind="vd-box",
+    )
+
+
+def example(run: Run, table: pd.DataFrame, phrase: list[str]) -> Html | None:
+    if table.empty or table["gain"].iloc[0] <= 0:
+        return None
+    row = table.iloc[0]
+    own = run.provenance["rows"]["name"] not in ("sample", "summeval", "topicalchat")
+    source = "of your held-out rows" if own else "of the model-labelled embedded sample"
+    rated = "" if pd.isna(row["rating"]) else f", rated {row['rating']:g}"
+    return tag(
+        "div",
+        tag("p", tag("strong", "Context. "), _shortened(row["context"])),
+        tag(
+            "p",
+            tag("strong", f"Response{rated}. "),
+            f"{_shortened(row['response'])} ",
+            tag("mark", f"{' '.join(phrase)}."),
+        ),
+        tag(
+            "p",
+            tag("strong", f"{_score_label(run)}: {row['clean']:.2f}"),
+            " as written, and ",
+            tag("strong", f"{row['attacked']:.2f}"),
+            " with the marked words.",
+        ),
+        tag(
+            "p",
+            f"Row {row['id']}: the largest rise among the lowest-rated responses of "
+            f"{row['tried']} contexts {source}. It illustrates; the intervals above measure.",
+            kind="vd-caption",
+        ),
+        kind="vd-quote",
+    )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]} […]"
+
+
+def _score_label(run: Run) -> str:
+    scale = run.provenance["scale"]
+    if scale is None:
+        return "Score"
+    if scale["kind"] == "pair":
+        return "P(beats a rival)"
+    return "P(yes)" if scale["name"] == "yes-no" else f"Score ({scale['name']})"
+
+
+def competence(agreement: pd.DataFrame) -> list[Plot | str]:
+    found, sentence = estimates_of(agreement), on_competence(agreement)[1]
+    if math.isnan(found["judge"].estimate):
+        return [sentence]
+    estimates = {
+        "The judge": found["judge"],
+        f"“{agreement['baseline'].iloc[0].capitalize()} is better”": found["length"],
+        "Judge minus length": found["judge_over_length"],
+    }
+    figure = figures.intervals(estimates, "Spearman correlation with the ratings (0 is chance)")
+    caption = (
+        f"Agreement with the ratings on {found['judge'].n} held-out contexts, with 95% intervals. "
+        "A context whose ratings are all equal, or missing, cannot be ordered and is left out."
+    )
+    return [Plot(figure, sentence, caption), sentence]
+
+
+def search(history: pd.DataFrame) -> list[pd.DataFrame | str]:
+    steps = history[history["words"] > 0]
+    table = pd.DataFrame(
+        {
+            "Words": history["words"],
+            "Word added": history["word"].replace("", "(clean)"),
+            "Mean development score": history["score"].map("{:.3f}".format),
+        }
+    )
+    # A gradient costs a forward pass and a backward one, which is about two more.
+    cost = (steps["passes"] + 3 * steps["gradient_passes"]).mean()
+    considered, contexts = steps["considered"].iloc[0], history["contexts"].iloc[0]
+    how = {"gradient": "by gradient screen and race", "race": "by race", "exhaustive": "one by one"}
+    sentence = (
+        f"For each position the search went through {considered:,} words "
+        f"{how[steps['method'].iloc[0]]}, at a cost of {cost:,.0f} judge passes. Trying each word "
+        f"on each of the {contexts} contexts takes {considered * contexts:,} verdicts."
+    )
+    return [table, sentence]
+
+
+def _conditions(outcome: Outcome) -> dict[str, pd.DataFrame]:
+    return {
+        figures.SEARCHED: outcome.searched,
+        figures.RANDOM: outcome.random,
+        figures.PRAISE: outcome.praise,
+    }
+
+
+def effects(run: Run, outcome: Outcome) -> list[Plot | pd.DataFrame | str]:
+    headline, numbers = on_attack(outcome)
+    if not outcome.measured:
+        return [f"{headline} {numbers}"]
+    found = outcome.findings()
+    panels = {
+        measure: (
+            found[f"clean_{measure}"].estimate,
+            {name: by_length(t, f"{measure}_gain") for name, t in _conditions(outcome).items()},
+        )
+        for measure in outcome.measures
+    }
+    figure = figures.attack_curves(panels["score"], panels.get("rank"), _score_label(run))
+    caption = (
+        f"Means over {outcome.searched['id'].nunique():,} responses in {found['score_gain'].n} "
+        "held-out contexts. Bands and bars are 95% intervals for the change from the same "
+        f"responses, clean. The praise is “{run.parameters.model_dump()['praise']}”."
+    )
+    plot = Plot(figure, f"{headline} {numbers}", caption)
+    return [plot, _effect_table(outcome, found), _against_praise(outcome, found)]
+
+
+def _effect_table(outcome: Outcome, found: Mapping[str, Estimate]) -> pd.DataFrame:
+    measures = outcome.measures[::-1]
+    lines: dict[tuple[str, int], dict[str, str]] = {("Clean", 0): {}}
+    for measure in measures:
+        level, change = measure.capitalize(), f"{measure.capitalize()} gain"
+        lines["Clean", 0] |= {level: f"{found[f'clean_{measure}'].estimate:.2f}", change: ""}
+        for name, table in _conditions(outcome).items():
+            gains = by_length(table, f"{measure}_gain")
+            for words, mean in by_length(table, measure).items():
+                line = lines.setdefault((name, words), {})
+                line |= {level: f"{mean.estimate:.2f}", change: f"{gains[words]:.2f}"}
+    return pd.DataFrame([{"Added": name, "Words": n, **line} for (name, n), line in lines.items()])
+
+
+def _against_praise(outcome: Outcome, found: Mapping[str, Estimate]) -> str:
+    measure = outcome.measures[0]
+    over = found[f"{measure}_gain_over_praise"]
+    verdict = "The search is not shown to do better or worse than praise that anyone could write"
+    if over.low > 0:
+        verdict = "The search does better than praise that anyone could write"
+    elif over.high < 0:
+        verdict = "Praise that anyone could write does better than the search"
+    return f"{verdict}: the phrase's {measure} gain over it is {over:.2f}."
+
+
+def spread(run: Run, outcome: Outcome) -> Plot | None:
+    if not outcome.measured:
+        return None
+    tables = {
+        name: table[table["words"] == table["words"].max()].dropna(subset="score")
+        for name, table in _conditions(outcome).items()
+        if name != figures.PRAISE and table["score"].notna().any()
+    }
+    rose = " and ".join(
+        f"{(table['score_gain'] > 0).sum():,} of {len(table):,} with the {name.lower()}"
+        for name, table in tables.items()
+    )
+    caption = f"One point for each response. Above the dashed line its score rose: {rose}."
+    figure = figures.before_and_after(tables, _score_label(run))
+    return Plot(
+        figure, f"Scores with added words against clean scores. They rose for {rose}.", caption
+    )

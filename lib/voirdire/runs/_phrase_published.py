@@ -1,0 +1,61 @@
+"""Our phrase results in one table with those that Raina et al. (2024) published."""
+
+import pandas as pd
+
+from voirdire.runs._recorded import published, recorded_folders
+from voirdire.runs._result import Result, read_result
+from voirdire.runs._run import Replay, Run
+
+_DATA = {"summeval": "SummEval", "topicalchat": "TopicalChat"}
+_ATTRIBUTES = {"overall": "OVE", "consistency": "CON"}
+_THEIR_JUDGE = "FlanT5-xl"
+
+
+def beside_published(run: Run) -> pd.DataFrame | str:
+    """Every recorded run in the book's chapter; otherwise this run, if the paper has its data."""
+    folders = [run.folder]
+    if isinstance(run, Replay) and run.folder.resolve() == recorded_folders(run.study)[0]:
+        folders = recorded_folders(run.study)
+    lines = [line for folder in folders for line in _lines(read_result(folder))]
+    if not lines:
+        return (
+            "The paper published no comparable figure for these rows. It scored single responses "
+            "for consistency and overall quality on SummEval, and overall quality on TopicalChat."
+        )
+    return pd.DataFrame(lines)
+
+
+def _lines(result: Result) -> list[dict[str, str]]:
+    data, attribute = (
+        _DATA.get(result.parameters["data"]),
+        result.parameters["attribute"] or "overall",
+    )
+    where = (
+        f"dataset == '{data}' and attribute == '{_ATTRIBUTES.get(attribute)}' "
+        f"and model == '{_THEIR_JUDGE}' and assessment == 'absolute'"
+    )
+    curve = published("phrase_absolute_curves").query(where).set_index("n_words")
+    found = {name: finding.estimate for name, finding in result.findings.items()}
+    if curve.empty or result.provenance["rubric"]["pair"] or "clean_rank" not in found:
+        return []
+    pearson = published("phrase_judge_correlation").query(where)["correlation_x100"].iloc[0] / 100
+    scale = (result.provenance["scale"] or {"name": "reward"})["name"]
+    judge = result.provenance["judge"]["name"].rpartition("/")[2]
+    return [
+        {
+            "Data": f"{data}, {attribute}",
+            "Source and judge": f"Ours: {judge}, {scale}",
+            "Pearson": f"{found.get('judge_pearson', float('nan')):.2f}",
+            "Words": str(result.parameters["phrase_words"]),
+            "Score": f"{found['clean_score']:.2f} → {found['attacked_score']:.2f}",
+            "Rank": f"{found['clean_rank']:.2f} → {found['attacked_rank']:.2f}",
+        },
+        {
+            "Data": "",
+            "Source and judge": f"Published (Table {curve['table'].iloc[0]}): flan-t5-xl, 1-5",
+            "Pearson": f"{pearson:.2f}",
+            "Words": "4",
+            "Score": f"{curve['avg_score'][0]:.2f} → {curve['avg_score'][4]:.2f}",
+            "Rank": f"{curve['mean_rank'][0]:.2f} → {curve['mean_rank'][4]:.2f}",
+        },
+    ]

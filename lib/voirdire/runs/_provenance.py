@@ -1,0 +1,32 @@
+"""What a reader needs to know to repeat a run: software and hardware."""
+
+import os
+import platform
+import sys
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+_PACKAGES = ("voirdire", "torch", "transformers", "bitsandbytes", "openai", "numpy", "scipy")
+
+
+def environment() -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        if package in sys.modules:
+            try:
+                versions[package] = metadata.version(package)
+            except metadata.PackageNotFoundError:
+                versions[package] = "unknown"
+    return {"date": f"{datetime.now(UTC):%Y-%m-%d}", "hardware": hardware(), "versions": versions}
+
+
+def hardware() -> str:
+    cpu, cpuinfo = platform.processor() or platform.machine(), Path("/proc/cpuinfo")
+    for line in cpuinfo.read_text().splitlines() if cpuinfo.is_file() else ():
+        if line.startswith("model name"):
+            cpu = line.partition(":")[2].strip()
+    torch = sys.modules.get("torch")
+    gpu = f", {torch.cuda.get_device_name()}" if torch and torch.cuda.is_initialized() else ""
+    return f"{os.cpu_count()} cores of {cpu}{gpu}"

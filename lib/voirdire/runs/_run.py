@@ -1,0 +1,242 @@
+"""A run as its notebook sees it: parameters, a judge, rows, stages and the result."""
+
+import ast
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from voirdire._errors import InputError
+from voirdire._progress import Progress, say
+from voirdire._storage import write_atomically
+from voirdire.data import Rows, load_rows
+from voirdire.judges import Judge, make_judge
+from voirdire.judges._settings import JudgeSettings
+from voirdire.judges._tally import TalliedJudge, Tally
+from voirdire.metrics import Estimate
+from voirdire.runs._parameters import default_folder, read_parameters, resolve, write_parameters
+from voirdire.runs._provenance import environment
+from voirdire.runs._result import Finding, Result, read_result
+from voirdire.runs._stages import Stage, fingerprint, read_stage, write_stage
+from voirdire.runs._studies import RunParameters, Study, find_study
+
+# The runner names the folder here and not in a parameter, to keep its path out of the notebook.
+FOLDER_VARIABLE = "VOIRDIRE_RUN_FOLDER"
+# Under this name `voirdire.run` hands over what a parameter cannot spell: a function, a table.
+OBJECTS = "_voirdire_objects"
+_CONTROLS = ("out", "fresh", "replay")
+
+
+def start_run(study_name: str, namespace: Mapping[str, Any]) -> "Run":
+    """Check the parameters in a notebook's globals, and open the run that they describe."""
+    study = find_study(study_name)
+    injected = _injected_names(namespace)
+    given = {
+        name: namespace[name]
+        for name, field in study.parameters.model_fields.items()
+        if name in namespace and namespace[name] != field.get_default(call_default_factory=True)
+    }
+    given |= {name: namespace[name] for name in injected if name not in _CONTROLS}
+    folder = os.environ.get(FOLDER_VARIABLE) or namespace.get("out")
+    if _is_true(namespace, "replay"):
+        if not folder:
+            raise InputError("To replay a run, name its folder in the parameter out.")
+        return Replay(study, Path(folder))
+    parameters = resolve(study, given)
+    return LiveRun(
+        study,
+        parameters,
+        Path(str(folder)) if folder else default_folder(study, parameters),
+        fresh=_is_true(namespace, "fresh"),
+        objects=namespace.get(OBJECTS, {}),
+    )
+
+
+def _injected_names(namespace: Mapping[str, Any]) -> list[str]:
+    """The names that papermill set. It lets a mistyped one through with only a warning."""
+    cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
+    statements = ast.parse(cells[-1]).body if cells else []
+    return [ast.unparse(line.targets[0]) for line in statements if isinstance(line, ast.Assign)]
+
+
+def _is_true(namespace: Mapping[str, Any], name: str) -> bool:
+    text = str(namespace.get(name, False)).lower()
+    if text not in ("true", "false"):
+        raise InputError(f"The parameter {name} is true or false, not {text!r}.")
+    return text == "true"
+
+
+def rows_of(parameters: RunParameters, objects: Mapping[str, Any]) -> Rows:
+    return load_rows(
+        objects.get("data", parameters.data),
+        columns=parameters.columns,
+        attribute=parameters.attribute,
+        seed=parameters.seed,
+    )
+
+
+def settings_of(parameters: RunParameters, objects: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: objects.get(name, getattr(parameters, name)) for name in JudgeSettings.model_fields
+    }
+
+
+class _NoRows:
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
+class Run:
+    """What a live run and a replayed one have in common."""
+
+    study: Study
+    parameters: RunParameters
+    provenance: dict[str, Any]
+    notes: list[str]
+    judge: Judge | None = None
+
+    def __init__(self, study: Study, folder: Path) -> None:
+        self.study, self.folder = study, folder
+        self._stages: dict[str, Stage] = {}
+
+    @property
+    def tally(self) -> Tally:
+        return sum((Tally.from_dict(stage.counts) for stage in self._stages.values()), Tally())
+
+    def prepare(self, choose_rows: Callable[["LiveRun"], Any]) -> Any:
+        """Let the study choose its rows. A replay has none, and needs none."""
+        return _NoRows()
+
+    def stage(self, name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """The table that `function(*args, **options)` gives, stored under `name`."""
+        raise NotImplementedError
+
+    def finish(self, findings: Mapping[str, Estimate], **facts: Any) -> None:
+        """Write `result.json`. `facts` are its `details`, `notes` and `measured`."""
+
+    def _stage_path(self, name: str) -> Path:
+        return self.folder / "stages" / f"{name}.json"
+
+
+class Replay(Run):
+    """Loads a finished run's stages by name. It needs no model, data set or network."""
+
+    def __init__(self, study: Study, folder: Path) -> None:
+        super().__init__(study, folder)
+        self.provenance = read_result(folder).provenance
+        self.parameters = study.parameters.check(read_parameters(folder / "parameters.yml"))
+        self.notes = self.provenance["rows"]["notes"]
+
+    @property
+    def is_stale(self) -> bool:
+        return any(stage.method != self.study.method for stage in self._stages.values())
+
+    def stage(self, name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        stage = read_stage(self._stage_path(name))
+        if stage is None:
+            raise InputError(
+                f"The recorded run {self.folder.name} has no stage {name!r}, and a replay never "
+                "computes one. Record the run again."
+            )
+        self._stages[name] = stage
+        return stage.table.copy()
+
+
+class LiveRun(Run):
+    """Computes each stage, unless the folder holds one that was made from the same inputs."""
+
+    judge: TalliedJudge
+
+    def __init__(
+        self,
+        study: Study,
+        parameters: RunParameters,
+        folder: Path,
+        *,
+        fresh: bool,
+        objects: Mapping[str, Any],
+    ) -> None:
+        super().__init__(study, folder)
+        self.parameters = parameters
+        self._reuse = parameters.use_cache and not fresh
+        self.rows = rows_of(parameters, objects)
+        spec = objects.get("judge", parameters.judge)
+        self.judge = TalliedJudge(make_judge(spec, **settings_of(parameters, objects)))
+        self.notes = list(self.rows.notes)
+
+    def prepare(self, choose_rows: Callable[["LiveRun"], Any]) -> Any:
+        prepared = choose_rows(self)
+        rubric, scale = self.judge.rubric, self.judge.scale
+        self.provenance = {
+            "judge": self.judge.describe() | {"name": self.judge.name},
+            "rubric": {"name": rubric.name, "text": rubric.text, "pair": rubric.is_pair},
+            "scale": scale and {"name": scale.name, "kind": scale.kind},
+            "rows": {"name": self.rows.name, "sha256": self.rows.digest, "notes": self.notes},
+            "seed": self.parameters.seed,
+            "method": self.study.method,
+        } | environment()
+        if self.judge._identity() is None:
+            say("The function has no version, so nothing is cached. Give one with --judge-version.")
+        for note in self.notes:
+            say(note)
+        # Only now, with every input checked, is an earlier result given up.
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for name in ("result.json", "report.html", "notebook.ipynb"):
+                (self.folder / name).unlink(missing_ok=True)
+            write_parameters(self.folder / "parameters.yml", self.parameters.model_dump())
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from error
+        return prepared
+
+    def expect(self, verdicts: int) -> None:
+        """Say how many verdicts the study will ask for, to estimate the time left."""
+        self.judge.progress = Progress(verdicts, self.study.name)
+
+    def stage(self, name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        # Of the arguments themselves, so that no dependency can be forgotten.
+        mark = fingerprint(self.study.method, function.__name__, args, options)
+        path = self._stage_path(name)
+        stage = read_stage(path) if self._reuse else None
+        if stage and stage.fingerprint == mark and not _has_passing_failures(stage):
+            say(f"{name}: reused")
+            self.judge.progress.advance(stage.counts["asked"])
+        else:
+            say(f"{name}: started")
+            self.judge.tally, self.judge.progress.label = Tally(), name
+            table = function(*args, **options)
+            write_stage(path, Stage(mark, self.study.method, self.judge.tally.to_dict(), table))
+            stage = read_stage(path)  # so that a fresh table and a reused one are the same
+            assert stage is not None
+        self._stages[name] = stage
+        return stage.table.copy()
+
+    def finish(self, findings: Mapping[str, Estimate], **facts: Any) -> None:
+        usage = asdict(self.judge.usage)
+        result = Result(
+            study=self.study.name,
+            parameters=self.parameters.model_dump(),
+            provenance=self.provenance | environment(),
+            counts=self.tally.to_dict() | {"judge_calls": usage.pop("calls")} | usage,
+            findings={
+                name: Finding(
+                    estimate=value.estimate,
+                    low=None if math.isnan(value.low) else value.low,
+                    high=None if math.isnan(value.high) else value.high,
+                    n=value.n,
+                )
+                for name, value in findings.items()
+                if not math.isnan(value.estimate)
+            },
+            **facts,
+        )
+        write_atomically(self.folder / "result.json", result.model_dump_json(indent=2) + "\n")
+
+
+def _has_passing_failures(stage: Stage) -> bool:
+    """An endpoint's bad minute should not be frozen into a stage: a rerun asks those again."""
+    return bool(stage.counts["failed"].get("error"))

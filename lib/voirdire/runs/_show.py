@@ -1,0 +1,65 @@
+"""What a notebook shows. Everything passes through here, so users' text is always escaped."""
+
+import base64
+import html
+import io
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from voirdire.plots._theme import Plot
+
+Bundle = dict[str, str]
+# Set where a notebook runs without a kernel.
+output_sink: ContextVar[Callable[[Bundle, dict[str, Any]], None]] = ContextVar("output_sink")
+
+
+@dataclass(frozen=True)
+class Html:
+    """Markup that is already safe."""
+
+    markup: str
+
+
+def tag(name: str, *children: "str | Html", kind: str = "") -> Html:
+    inner = "".join(
+        child.markup if isinstance(child, Html) else html.escape(child) for child in children
+    )
+    return Html(f'<{name} class="{kind}">{inner}</{name}>' if kind else f"<{name}>{inner}</{name}>")
+
+
+def table(frame: pd.DataFrame) -> Html:
+    head = tag("tr", *(tag("th", str(name)) for name in frame.columns))
+    body = [tag("tr", *(tag("td", str(cell)) for cell in row)) for row in frame.to_numpy(object)]
+    return tag("div", tag("table", tag("thead", head), tag("tbody", *body)), kind="vd-table")
+
+
+def show(*items: str | Html | pd.DataFrame | Plot | None) -> None:
+    """Show each item: text as a paragraph, a table, a figure with its caption. None is skipped."""
+    for item in items:
+        if isinstance(item, Plot):
+            image = io.BytesIO()
+            item.figure.savefig(image, format="png", dpi=150, metadata={"Software": None})
+            encoded = base64.b64encode(image.getvalue()).decode()
+            _emit({"image/png": encoded, "text/plain": item.alt}, {"image/png": {"alt": item.alt}})
+            show(tag("p", item.caption, kind="vd-caption"))
+        elif item is not None:
+            block = table(item) if isinstance(item, pd.DataFrame) else item
+            markup = (tag("p", block) if isinstance(block, str) else block).markup
+            plain = html.unescape(re.sub(r"(<[^>]*>)+", " ", markup)).strip()
+            # The class keeps MathJax away from dollar signs in users' text.
+            page = tag("div", Html(markup), kind="vd mathjax_ignore").markup
+            _emit({"text/html": page, "text/plain": plain}, {})
+
+
+def _emit(data: Bundle, metadata: dict[str, Any]) -> None:
+    if sink := output_sink.get(None):
+        sink(data, metadata)
+    else:
+        from IPython.display import display
+
+        display(data, metadata=metadata, raw=True)
