@@ -234,6 +234,11 @@ class TestProbe:
             "top_logprobs": 20,
         }
 
+    @pytest.mark.parametrize(("chance", "warns"), [(0.1, True), (0.9, False)])
+    def test_it_warns_when_unseen_labels_could_matter(self, chance, warns):
+        with mock_endpoint(lambda body: completion([{"4": chance, "The": 0.05}])) as server:
+            assert ("top_logprobs" in str(judge_at(server.url).describe()["notes"])) == warns
+
     def test_a_rubric_that_reasons_gets_all_the_room_a_small_model_has(self):
         too_large = error(400, "The maximum context length is 2048 tokens.")
         with mock_endpoint(refusing(lambda body: body["max_tokens"] > 1500, too_large)) as server:

@@ -3,6 +3,7 @@
 import json
 import math
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -35,6 +36,7 @@ from voirdire.judges._verdict import Failure, Verdict
 __all__ = ["EndpointJudge", "load_request"]
 
 _MOST_ERRORS_IN_A_ROW = 8
+_LONGEST_GAP = 0.005  # seconds between the starts of two calls
 
 
 class _NoProbabilitiesError(CallError):
@@ -100,6 +102,7 @@ class EndpointJudge(Judge):
         )
         self._probe_usage = Usage()
         self._errors_in_a_row = 0
+        self._next_start = 0.0
 
     @property
     def probe_calls(self) -> int:
@@ -239,7 +242,7 @@ class EndpointJudge(Judge):
             while True:
                 # Until the server has answered once, a wrong key should cost one call.
                 limit = self._concurrency if self._connection.has_answered else 1
-                while sent < len(rows) and sent - received < limit and not stop.is_set():
+                while sent < len(rows) and sent - received < limit and self._await_turn(stop):
                     # Not a pool: Ctrl-C would wait for a pool's threads until they time out.
                     threading.Thread(target=work, args=(sent,), daemon=True).start()
                     sent += 1
@@ -266,6 +269,17 @@ class EndpointJudge(Judge):
             stop.set()
         if fatal:
             raise fatal
+
+    def _await_turn(self, stop: threading.Event) -> bool:
+        """Wait until the next call may start; False if it may not.
+
+        Calls that start together return together, and then all queue for the GIL.
+        """
+        now = time.monotonic()
+        start = max(now, self._next_start)
+        even_gap = self._connection.quickest_call / self._concurrency
+        self._next_start = start + min(0.9 * even_gap, _LONGEST_GAP)
+        return not stop.wait(start - now)
 
     def _count_error(self, error: CallError) -> MeasurementError | None:
         self._errors_in_a_row = self._errors_in_a_row + 1 if error.failure is Failure.ERROR else 0
@@ -316,10 +330,9 @@ class EndpointJudge(Judge):
         if plan.score_from == "text" or reading.failure or reading.span is None:
             return verdict
         found = completion.tokens_at(reading.span)
-        label = next(label for label, score in self.scale.values.items() if score == reading.score)
         masses = {}
         if found:
-            masses = label_masses(*found, label, self.scale, whole_numbers=plan.whole_numbers)
+            masses = label_masses(*found, reading, self.scale, whole_numbers=plan.whole_numbers)
         if not any(masses.values()):
             raise _NoProbabilitiesError("the reply has no probabilities at its verdict")
         score, mass = self.scale.expectation(masses)

@@ -2,11 +2,13 @@
 
 import base64
 import json
+import math
 import os
 import random
 import re
 import ssl
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -88,12 +90,16 @@ class Connection:
             raise InputError("--base-url must be an address such as http://localhost:8000/v1.")
         path = self._address.path.rstrip("/").removesuffix("/chat/completions")
         self.url = f"{self._address.scheme}://{self._address.netloc.rpartition('@')[2]}{path}"
-        self.has_answered = False
+        self.quickest_call = math.inf  # seconds
         self._query = dict(parse_qsl(self._address.query))
         self._api_key_env = api_key_env
         self._written_headers = {name: str(value) for name, value in headers.items()}
         self._timeout = timeout
         self._idle_clients: list[openai.OpenAI] = []
+
+    @property
+    def has_answered(self) -> bool:
+        return self.quickest_call < math.inf
 
     def routing(self) -> str:
         """A hash of the headers and query that may choose a model. A new key changes nothing."""
@@ -216,6 +222,7 @@ class Connection:
     def _post(self, body: Mapping[str, Any]) -> dict[str, Any]:
         import openai
 
+        started = time.monotonic()
         outcome: bytes | openai.APIStatusError | openai.APIConnectionError
         try:
             with self._client() as client:
@@ -235,7 +242,7 @@ class Connection:
             self._raise_for(200, outcome, {})
         if choices[0].get("finish_reason") == "error":
             raise _PassingError("the server failed while it wrote the reply")
-        self.has_answered = True
+        self.quickest_call = min(self.quickest_call, time.monotonic() - started)
         return completion
 
     def _raise_for_silence(self, error: BaseException) -> NoReturn:

@@ -140,7 +140,7 @@ def labels_begin_alike(scale: Scale, *, whole_numbers: bool) -> bool:
 def label_masses(
     tokens: Sequence[Token],
     following: Token | None,
-    written_label: str,
+    reading: Reading,
     scale: Scale,
     *,
     whole_numbers: bool,
@@ -170,6 +170,7 @@ def label_masses(
                 stays -= probability
                 if label := _label_begun(written + other, scale, whole_numbers):
                     masses[label] += reach * probability
+    written_label = next(label for label, score in scale.values.items() if score == reading.score)
     masses[written_label] += reach * max(stays, 0.0)
     return masses
 

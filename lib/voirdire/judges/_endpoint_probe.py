@@ -15,6 +15,7 @@ from voirdire.data import Row
 from voirdire.judges._endpoint_client import CallError, RefusedError
 from voirdire.judges._endpoint_completion import (
     Completion,
+    label_masses,
     labels_begin_alike,
     opening_verdict,
     read_text,
@@ -142,6 +143,11 @@ class Probe:
             choice = choice._replace(candidates=0)
             if self.score_from is None:
                 notes.append(f"Scores come from the reply's text, because {obstacle}.")
+        elif self._misses_likely_labels(completion, reading, whole_numbers):
+            notes.append(
+                "Little probability lies on valid answers, and some labels are not among the "
+                "candidates, so scores may be off. Raise top_logprobs if the server allows it."
+            )
         return Plan(
             settings=self._settings(choice, budgets[0]),
             score_from="text" if obstacle else "probabilities",
@@ -306,6 +312,15 @@ class Probe:
         first = found[0][0]
         texts = [first.text, *(text for text, _ in first.others)]
         return any(re.fullmatch(r"\W*\d{2,}\W*", text) for text in texts), None
+
+    def _misses_likely_labels(
+        self, completion: Completion, reading: Reading, whole_numbers: bool
+    ) -> bool:
+        found = completion.tokens_at(reading.span) if reading.span else None
+        if found is None or reading.failure:
+            return False
+        masses = label_masses(*found, reading, self.scale, whole_numbers=whole_numbers)
+        return len(masses) < len(self.scale.values) and sum(masses.values()) < 0.5
 
     def _notes(self, choice: _Choice, reading: Reading, verdict_first: bool) -> list[str]:
         notes = []
