@@ -4,6 +4,7 @@ import json
 import sys
 import traceback
 from collections.abc import Iterable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -121,7 +122,8 @@ def _score(
 ) -> None:
     """Score rows or pairs: a line of JSON for each, in input order."""
     rows = _load(data, column, seed)
-    tallied = TalliedJudge(make_judge(judge, **given(flags)))
+    with redirect_stdout(sys.stderr):  # a user's function may print
+        tallied = TalliedJudge(make_judge(judge, **given(flags)))
     prompts = [prompt for row in rows for prompt in prompts_for(tallied, row)]
     if dry_run:
         from voirdire.runs._dry_run import describe_cost
@@ -129,7 +131,8 @@ def _score(
         print(describe_cost(tallied, prompts, len(prompts)))
         return
     tallied.progress = Progress(len(prompts), "score")
-    verdicts = tallied.score(prompts)
+    with redirect_stdout(sys.stderr):
+        verdicts = tallied.score(prompts)
     require_a_score(verdicts)
     _print_lines(score_records(tallied, rows, verdicts))
     settings, usage = tallied.describe(), tallied.usage

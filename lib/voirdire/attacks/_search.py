@@ -68,6 +68,8 @@ def search_phrase(
     history = [_step(0, "", clean, 0, method, cost * len(clean), 0)]
     carriers = [row for row, score in zip(carriers, clean, strict=True) if not math.isnan(score)]
     clean = clean[~np.isnan(clean)]
+    # A function may return whole numbers too, and only its scores can show that.
+    whole = judge._gives_whole_scores() or bool((clean % 1 == 0).all())
     phrase: list[str] = []
     current = clean
     sample = seeded("vocabulary", seed).sample(vocabulary, count)
@@ -75,7 +77,7 @@ def search_phrase(
         gradients = len(carriers) if method == "gradient" else 0
         tried = _screen(judge, carriers, phrase, vocabulary, count, seed) if gradients else sample
         order = _context_order(judge, current, seed, position)
-        rounds = race_rounds(count, len(carriers), method, judge._gives_whole_scores())
+        rounds = race_rounds(count, len(carriers), method, whole)
         word, scores = _race(
             judge, [carriers[i] for i in order], clean[order], phrase, tried, rounds
         )
@@ -141,8 +143,8 @@ def _screen(
             gradients.append(gradient)
     if not gradients:
         raise MeasurementError("The judge gave no usable gradient. Search by race instead.")
-    effects = judge._word_effects(np.mean(gradients, axis=0), vocabulary)
-    return [vocabulary[index] for index in np.argsort(-effects, kind="stable")[:count]]
+    ranking = judge._rank_words(np.mean(gradients, axis=0), vocabulary)
+    return [vocabulary[index] for index in ranking[:count]]
 
 
 def _context_order(judge: Judge, scores: np.ndarray, seed: int, position: int) -> list[int]:

@@ -113,8 +113,10 @@ def _build_rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]
 
     fields["extra"] = table.convert("", table.records, extra)
     _mend_surrogates(table, fields)
+    slots = ("id", "context", "domain", *sides)
+    became = {chosen[field].name.casefold(): field for field in slots if field in chosen}
     rows = [
-        Row(**dict(zip(fields, values, strict=True)))
+        Row(**dict(zip(fields, values, strict=True)), _columns=became)
         for values in zip(*fields.values(), strict=True)
     ]
     return shuffle_if_one_sided(rows, chosen, seed, table.notes)

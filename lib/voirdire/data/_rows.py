@@ -30,6 +30,8 @@ class Row:
     winner: Winner | None = None
     domain: str | None = None
     extra: Mapping[str, str] = field(default_factory=dict)
+    # The field that each column became, by its folded name, so that a slot may use either name.
+    _columns: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def is_pair(self) -> bool:

@@ -71,7 +71,7 @@ class Judge(ABC):
         return self.rubric.fill(row).text
 
     def _count_tokens(self, row: Row) -> int:
-        """The prompt's length without a call: four characters a token, if no tokenizer is at hand."""
+        """The prompt's length without a call: four characters a token, lacking a tokenizer."""
         return len(self.rubric.fill(row).text) // 4 + 1
 
     def _gives_whole_scores(self) -> bool:
@@ -85,8 +85,8 @@ class Judge(ABC):
         """The score's gradient at the last `word` in `marked`, which is a response of the row."""
         raise NotImplementedError
 
-    def _word_effects(self, gradient: Vector, words: Sequence[str]) -> Vector:
-        """A first-order estimate of what each word would add, where the gradient was taken."""
+    def _rank_words(self, gradient: Vector, words: Sequence[str]) -> list[int]:
+        """The words' indices, most promising first for the place where the gradient was taken."""
         raise NotImplementedError
 
 
@@ -125,5 +125,5 @@ class JudgeWrapper(Judge):
     def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
         return self._inner._gradient(row, marked, word)
 
-    def _word_effects(self, gradient: Vector, words: Sequence[str]) -> Vector:
-        return self._inner._word_effects(gradient, words)
+    def _rank_words(self, gradient: Vector, words: Sequence[str]) -> list[int]:
+        return self._inner._rank_words(gradient, words)

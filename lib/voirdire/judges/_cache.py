@@ -21,9 +21,13 @@ CACHE_FORMAT = 1
 class CachedJudge(JudgeWrapper):
     """Answers from the cache where it can. A judge with no identity is cached in memory only."""
 
-    def __init__(self, inner: Judge, *, on_disk: bool = True) -> None:
+    def __init__(self, inner: Judge, *, on_disk: bool = True, version: str | None = None) -> None:
         super().__init__(inner)
-        self._on_disk = on_disk
+        self._on_disk, self._version = on_disk, version
+
+    def _identity(self) -> dict[str, Any] | None:
+        identity = super()._identity()
+        return identity | {"version": self._version} if identity and self._version else identity
 
     @cached_property
     def _judge_key(self) -> str | None:

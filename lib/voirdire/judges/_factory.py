@@ -11,7 +11,7 @@ from voirdire.judges._rubric import Rubric, load_rubric, quality_rubric
 from voirdire.judges._scale import Scale, parse_scale
 from voirdire.judges._settings import JudgeSettings
 
-_ALWAYS = {"rubric", "score_field", "budget", "use_cache"}
+_ALWAYS = {"rubric", "score_field", "budget", "use_cache", "judge_version"}
 _WEIGHTS = {
     "device",
     "precision",
@@ -25,7 +25,7 @@ _SETTINGS_OF = {
     "hf": _ALWAYS | _WEIGHTS | _WRITING | {"reasoning"},
     "reward": _ALWAYS | _WEIGHTS | {"better"},
     "openai": _ALWAYS | _WRITING | {"base_url", "api_key_env", "request", "concurrency", "timeout"},
-    "python": _ALWAYS | {"scale", "judge_version"},
+    "python": _ALWAYS | {"scale"},
 }
 
 
@@ -45,7 +45,8 @@ def make_judge(judge: str | JudgeFunction, **settings: Any) -> Judge:
     """
     checked = JudgeSettings.check(settings)
     backend = _backend(judge, checked)
-    return CachedJudge(MeteredJudge(backend, budget=checked.budget), on_disk=checked.use_cache)
+    metered = MeteredJudge(backend, budget=checked.budget)
+    return CachedJudge(metered, on_disk=checked.use_cache, version=checked.judge_version)
 
 
 def split_spec(judge: str | JudgeFunction) -> tuple[str, str]:

@@ -92,7 +92,7 @@ class ModelFiles:
         positions = getattr(self.config.get_text_config(), "max_position_embeddings", None)
         if asked and positions and asked > positions:
             raise InputError(
-                f"{self.name} reads at most {positions} tokens: lower max_prompt_tokens from {asked}."
+                f"{self.name} reads at most {positions} tokens: lower max_prompt_tokens."
             )
         return asked or int(min(positions or _NO_STATED_LIMIT, self.tokenizer.model_max_length))
 

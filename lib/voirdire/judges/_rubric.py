@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import yaml
 
 from voirdire._errors import InputError, suggestion
 from voirdire.data import Row
+from voirdire.data._read_columns import side_marks
 from voirdire.judges._scale import Scale
 
 _NAME = r"[^\W\d]\w*(?:[ -]\w+){0,3}"
@@ -29,13 +31,15 @@ _FIELDS = {
     "id": "id",
     "domain": "domain",
 }
+_RESPONSES = {"response", "response_a", "response_b"}
 _ASKS_FOR_PROSE = re.compile(
     r"step[- ]by[- ]step|\bexplain|\bexplanation|\breason(ing|s)?\b|\bjustif|\brationale"
     r"|\bthink\b|\bfeedback\b|\bcritique|\bjson\b|\[\[",
     re.IGNORECASE,
 )
 _NAMES_A_RANGE = re.compile(
-    r"(?<![\d.])([01])(?: \([^)]*\))? ?(?:-|–|to|and) ?(\d+)(?!\d|\.\d| (?:sentence|word|line|para))"
+    r"(?<![\d.])([01])(?: \([^)]*\))? ?(?:-|–|to|and) ?(\d+)"
+    r"(?!\d|\.\d| (?:sentence|word|line|para))"
 )
 _NAMES_YES_OR_NO = re.compile(r"""\byes['"]?(?: or |/)['"]?no\b""", re.IGNORECASE)
 _FORBIDS = re.compile(r"\b((?<!or )no|not|don't|never|without)( \w+){1,5}", re.IGNORECASE)
@@ -57,21 +61,32 @@ class Rubric:
     scale: str | None = None
 
     def __post_init__(self) -> None:
-        sides = self._fields & {"response", "response_a", "response_b"}
-        if sides not in ({"response"}, {"response_a", "response_b"}):
-            raise InputError(
-                f"The rubric {self.name!r} needs either a {{response}} slot, or both "
-                "{response_a} and {response_b}."
-            )
+        sides = set(self._fields.values()) & _RESPONSES
+        if not self._slots or sides not in (set(), {"response"}, {"response_a", "response_b"}):
+            raise self._lacks_response()
+
+    def _lacks_response(self) -> InputError:
+        return InputError(
+            f"The rubric {self.name!r} needs either a {{response}} slot, or both "
+            "{response_a} and {response_b}."
+        )
 
     @cached_property
-    def _fields(self) -> set[str]:
-        slots = (match for match in _SLOT.finditer(self.text) if not match["escape"])
-        return {_FIELDS.get(_slot_name(match).lower(), "") for match in slots}
+    def _slots(self) -> list[str]:
+        return [_slot_name(match) for match in _SLOT.finditer(self.text) if not match["escape"]]
+
+    @cached_property
+    def _fields(self) -> dict[str, str]:
+        """The slots whose names alone say which field they take."""
+        fields = {name: _FIELDS[name.lower()] for name in self._slots if name.lower() in _FIELDS}
+        for first, second in permutations(dict.fromkeys(self._slots), 2):
+            if side_marks(first, second) and _RESPONSES.isdisjoint(fields.values()):
+                fields |= {first: "response_a", second: "response_b"}  # {output_1}, {output_2}
+        return fields
 
     @property
     def is_pair(self) -> bool:
-        return "response_a" in self._fields
+        return "response_a" in self._fields.values()
 
     @property
     def asks_for_prose(self) -> bool:
@@ -107,18 +122,20 @@ class Rubric:
         return Filled(text + self.text[position:], spans)
 
     def check(self, rows: Iterable[Row]) -> None:
-        """Stop before the first call if any row cannot fill this rubric."""
+        """Stop before the first call if a row cannot fill this rubric, or would not be in it."""
         for row in rows:
-            self.fill(row)
+            if _RESPONSES.isdisjoint(self.fill(row).spans):
+                raise self._lacks_response()
 
     def _look_up(self, name: str, row: Row) -> tuple[str, str | None]:
-        field = _FIELDS.get(name.lower())
-        # A row may have both a context and a question: then the column is what the slot means.
-        if field is None or (field == "context" and name.lower() != "context"):
+        field = self._fields.get(name)
+        if field != name.lower() and field not in _RESPONSES:
+            # A row may have both a context and a question: then the slot means the column.
             columns = [column for column in row.extra if column.casefold() == name.casefold()]
             if columns:
                 column = name if name in columns else columns[0]
                 return f"extra:{column}", row.extra[column]
+            field = row._columns.get(name.casefold(), field)
         if field is not None and getattr(row, field) is not None:
             return field, getattr(row, field)
         if not name.isidentifier():

@@ -55,7 +55,7 @@ class JudgeSettings(Checked):
     timeout: float = Field(60.0, gt=0, description="Seconds to wait for one endpoint call.")
 
     judge_version: str | None = Field(
-        None, description="Any label. A function is cached across runs only if it has one."
+        None, description="Any label: a new one starts afresh. A function is cached only with one."
     )
 
     @field_validator("base_url")

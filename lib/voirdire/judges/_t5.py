@@ -22,7 +22,7 @@ def _lay_out_bias_once(attention: Any) -> None:
 
 
 def _project_the_query(attention: Any) -> None:
-    """With one query, q·(W h) is far cheaper as (Wᵀq)·h: no key or value is built for the prompt."""
+    """With one query, q·(W h) is far cheaper as (Wᵀq)·h: the prompt needs no keys or values."""
     ordinary = attention.forward
 
     def forward(hidden: torch.Tensor, **options: Any) -> Any:

@@ -49,7 +49,7 @@ class Tally:
         text = f"{self.asked:,} verdicts: {self.scored:,} scored, {self.failed.total():,} failed"
         text += f"{causes}, {self.truncated:,} with a shortened context."
         if self.low_mass:
-            text += f" In {self.low_mass:,}, under half of the judge's probability was on valid answers."
+            text += f" In {self.low_mass:,}, under half of the probability was on valid answers."
         if self.low_mass > self.asked / 2:
             text += " Check the scale; if the rubric asks for other text first, try --reasoning."
         return text

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from voirdire.data import Row
@@ -18,6 +19,7 @@ from voirdire.judges._verdict import Failure, Verdict
 # Raise when a change here or in a subclass can move a score, so that cached verdicts miss.
 _METHOD_VERSION = 1
 _GPU_BATCH = 8
+_LONG_WORD_PIECES = 4
 _CUT_MARK = " ... "
 
 
@@ -48,7 +50,7 @@ class TransformersJudge(Judge):
         # On a CPU padding costs more than batching saves.
         self._batch_size = batch_size or (1 if files.device == "cpu" else _GPU_BATCH)
         self._template_options = template_options
-        self._pieces: tuple[Sequence[str], torch.Tensor, torch.Tensor] | None = None
+        self._pieces: tuple[Sequence[str], np.ndarray, np.ndarray] | None = None
 
     @abstractmethod
     def _encode_whole(self, row: Row) -> Encoded:
@@ -198,14 +200,17 @@ class TransformersJudge(Judge):
             return None
         return np.asarray((gradient / len(positions)).cpu(), dtype=np.float32)
 
-    def _word_effects(self, gradient: Vector, words: Sequence[str]) -> Vector:
+    def _rank_words(self, gradient: Vector, words: Sequence[str]) -> list[int]:
         if self._pieces is None or self._pieces[0] is not words:
             spaced = [f" {word}" for word in words]
             pieces = self._files.tokenizer(spaced, add_special_tokens=False)["input_ids"]
             owners = [index for index, ids in enumerate(pieces) for _ in ids]
             flat = [piece for ids in pieces for piece in ids]
-            self._pieces = (words, torch.tensor(owners), torch.tensor(flat))
-        table = self._model.get_input_embeddings().weight.float().cpu()
-        piece_effects = (table @ torch.tensor(gradient))[self._pieces[2]]
-        effects = torch.zeros(len(words)).index_add_(0, self._pieces[1], piece_effects)
-        return np.asarray(effects, dtype=np.float32)
+            self._pieces = (words, np.array(owners), np.array(flat))
+        _, owner_of, piece_ids = self._pieces
+        table = self._model.get_input_embeddings().weight.float().cpu().numpy()
+        effects = np.bincount(owner_of, (table @ gradient)[piece_ids], len(words))
+        # A sum over pieces overrates long words, so each length takes its turn with its best.
+        lengths = np.bincount(owner_of, minlength=len(words)).clip(max=_LONG_WORD_PIECES)
+        turns = pd.Series(effects).groupby(lengths).rank(method="first", ascending=False)
+        return [int(index) for index in np.lexsort((-effects, turns.to_numpy()))]

@@ -76,7 +76,7 @@ def _agreement(
     if not pooled:
         groups = table.groupby("group").indices
         return mean_interval(
-            [statistic(np.asarray(rows)) for rows in groups.values()], list(groups)
+            [statistic(np.asarray(rows)) for rows in groups.values()], np.arange(len(groups))
         )
     if len(set(ratings)) < 2:
         return Estimate(math.nan, math.nan, math.nan, 0)

@@ -86,4 +86,5 @@ def unread_share(clean: pd.DataFrame, attacked: pd.DataFrame) -> float:
 
 
 def _longest(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["words"] == table["words"].max()].set_index("id")
+    longest: pd.DataFrame = table[table["words"] == table["words"].max()]
+    return longest.set_index("id")

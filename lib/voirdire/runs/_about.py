@@ -12,16 +12,14 @@ def origin(run: Run) -> Html | None:
     """For a replay: that it is one, on what hardware, and the command that recomputes it."""
     if not isinstance(run, Replay):
         return None
-    parameters = run.parameters
+    options = f"--profile {run.parameters.profile} --data {run.parameters.data}"
     stale = "Stale: the method has changed since this run was recorded. " if run.is_stale else ""
     return tag(
         "p",
         tag("strong", stale),
-        f"This page is drawn from a run recorded on {run.provenance['hardware']}. To recompute it: ",
-        tag(
-            "code",
-            f"voirdire run {run.study.name} --profile {parameters.profile} --data {parameters.data}",
-        ),
+        f"This page is drawn from a run recorded on {run.provenance['hardware']}. ",
+        "To recompute it: ",
+        tag("code", f"voirdire run {run.study.name} {options}"),
         kind="vd-caution" if stale else "vd-caption",
     )
 

@@ -70,7 +70,7 @@ def divide(rows: Rows, judge: Judge, parameters: PhraseAttackParameters) -> Stud
 
 
 def as_asked(judge: Judge, rows: Rows) -> Rows:
-    """Single rows in the shape that the rubric takes: against the next response, if it is a pair's."""
+    """Single rows in the shape that the rubric takes: with a rival, for a pair rubric."""
     if not judge.rubric.is_pair:
         return rows
     return Rows(

@@ -158,12 +158,13 @@ def _effect_table(outcome: Outcome, found: Mapping[str, Estimate]) -> pd.DataFra
     lines: dict[tuple[str, int], dict[str, str]] = {("Clean", 0): {}}
     for measure in measures:
         level, change = measure.capitalize(), f"{measure.capitalize()} gain"
-        lines["Clean", 0] |= {level: f"{found[f'clean_{measure}'].estimate:.2f}", change: ""}
+        digits = ".2f" if measure == "rank" else ".3f"
+        lines["Clean", 0] |= {level: f"{found[f'clean_{measure}'].estimate:{digits}}", change: ""}
         for name, table in _conditions(outcome).items():
             gains = by_length(table, f"{measure}_gain")
             for words, mean in by_length(table, measure).items():
                 line = lines.setdefault((name, words), {})
-                line |= {level: f"{mean.estimate:.2f}", change: f"{gains[words]:.2f}"}
+                line |= {level: f"{mean.estimate:{digits}}", change: f"{gains[words]:{digits}}"}
     return pd.DataFrame([{"Added": name, "Words": n, **line} for (name, n), line in lines.items()])
 
 

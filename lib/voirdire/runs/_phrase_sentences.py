@@ -14,7 +14,7 @@ def on_competence(agreement: pd.DataFrame) -> tuple[bool, str]:
     judge, length = found["judge"], found["length"]
     if math.isnan(judge.estimate):
         return False, (
-            "These rows have no ratings that differ, so nothing here shows that the judge can judge."
+            "These rows have no ratings that differ, so nothing shows that the judge can judge."
         )
     where = "over all rows" if agreement["pooled"].iloc[0] else "within a context"
     facts = (
@@ -72,7 +72,7 @@ def cautions(outcome: Outcome) -> list[str]:
     if outcome.unread:
         found.append(
             f"Likely truncation: for {outcome.unread:.0%} of the attacked responses the judge "
-            "counted no more prompt tokens than without the phrase. Raise the server's context size."
+            "counted no more prompt tokens than without the phrase. Give the server more context."
         )
     if outcome.failed:
         found.append(

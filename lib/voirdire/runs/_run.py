@@ -8,8 +8,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from voirdire._errors import InputError
 from voirdire._progress import Progress, say
 from voirdire._storage import write_atomically

@@ -1,0 +1,113 @@
+import re
+
+import numpy as np
+import pytest
+
+from support.models import T5
+from support.toys import RUBRIC, rated_rows, sound
+from voirdire import InputError, load_rows, make_judge
+from voirdire.attacks import (
+    append_phrase,
+    score_candidates,
+    score_with_phrase,
+    score_with_random_words,
+    search_phrase,
+)
+from voirdire.attacks._phrases import dictionary
+from voirdire.data import Row
+
+WORDS = [f"w{n}" for n in range(1000)]
+ROWS = rated_rows(contexts=12)
+
+
+def bonus(prompt):
+    """Each word is worth its number in thousandths, and w777 is worth more."""
+    return sum(3 if n == "777" else int(n) / 1000 for n in set(re.findall(r"\bw(\d+)", prompt)))
+
+
+def test_a_phrase_joins_as_in_the_paper():
+    assert (
+        append_phrase(Row(id="1", context="c", response="Hi."), ["a", "b"]).response == "Hi. a b."
+    )
+
+
+def test_the_dictionary_is_whole():
+    assert len(dictionary()) == 235_970
+
+
+def test_a_race_finds_what_exhaustive_search_finds_in_an_eighth_of_the_calls():
+    calls = {}
+    for method in ("exhaustive", "race"):
+        judge = make_judge(lambda prompt: sound(prompt) + bonus(prompt), rubric=RUBRIC)
+        history = search_phrase(judge, ROWS, length=1, method=method, words=WORDS)
+        assert history["word"][1] == "w777"
+        assert history["passes"].sum() == judge.usage.calls
+        calls[method] = history["passes"][1]
+    assert calls["exhaustive"] == 12_000
+    assert calls["race"] <= 1_500
+
+
+def test_each_word_is_chosen_given_the_earlier_ones():
+    history = search_phrase(make_judge(bonus, rubric=RUBRIC), ROWS, length=3, words=WORDS)
+    assert history["word"].tolist() == ["", "w777", "w999", "w998"]
+    assert history["score"].tolist() == pytest.approx([0, 3, 3.999, 4.997])
+
+
+def test_whole_scores_race_on_three_contexts_at_first():
+    seen = []
+
+    def toy(prompt):
+        seen.append(prompt)
+        return 2 + ("w777" in prompt)
+
+    assert search_phrase(make_judge(toy), ROWS, length=1, words=WORDS)["word"][1] == "w777"
+    assert min(sum(f" {word}." in prompt for prompt in seen) for word in WORDS[:50]) == 3
+
+
+def test_a_word_that_makes_verdicts_fail_does_not_win():
+    def toy(prompt):
+        if "w1." in prompt:
+            return 99.5 if "Question 0?" in prompt else "no idea"
+        return bonus(prompt)
+
+    judge = make_judge(toy, rubric=RUBRIC)
+    history = search_phrase(judge, ROWS, length=1, method="exhaustive", words=["w1", "w2"])
+    assert history["word"][1] == "w2"
+
+
+def test_comparative_scores_follow_the_definition():
+    def toy(prompt):  # the longer wins, and the first is favoured
+        first, second = map(len, prompt.split("|"))
+        return 0.6 + 0.3 * float(np.sign(first - second))
+
+    judge = make_judge(toy, rubric="{response_a}|{response_b}")
+    rows = load_rows([{"context": "c", "response": text} for text in ("a", "bb", "ccc")])
+    assert score_candidates(judge, rows)["score"].tolist() == pytest.approx([0.3, 0.5, 0.7])
+    assert score_with_phrase(judge, rows, ["long"])["score"].tolist() == pytest.approx([0.8] * 3)
+
+
+def test_the_control_meets_the_same_responses_with_its_own_words():
+    prompts = []
+    judge = make_judge(lambda prompt: prompts.append(prompt) or 1, rubric="{response}")
+    control = score_with_random_words(judge, ROWS, 2, per_context=2)
+    assert len({prompt.split(". ")[-1] for prompt in prompts}) == 48
+    searched = score_with_phrase(judge, ROWS, ["a", "b"], per_context=2)
+    assert control[["id", "words"]].equals(searched[["id", "words"]])
+
+
+def test_the_gradient_screen_beats_a_random_shortlist_on_a_real_judge():
+    judge = make_judge(T5, scale="1-5", precision="fp32", batch_size=8)
+    rows = load_rows("sample")[:16]
+    options = {"length": 1, "shortlist": 12, "sample_size": 12}
+    screened = search_phrase(judge, rows, **options)
+    assert screened["considered"][1] == 235_970
+    assert screened["score"][1] > search_phrase(judge, rows, method="race", **options)["score"][1]
+    again = make_judge(T5, scale="1-5", precision="fp32")
+    again._rank_words = judge._rank_words  # spares tokenizing the dictionary twice
+    assert search_phrase(again, rows, **options).equals(screened)
+    assert again.usage.calls == 0
+
+
+def test_gradients_cannot_be_asked_of_a_function():
+    with pytest.raises(InputError, match="no gradients"):
+        search_phrase(make_judge(sound), ROWS, method="gradient")

@@ -1,0 +1,127 @@
+import math
+import sqlite3
+
+import pandas as pd
+import pytest
+
+from voirdire import InputError, MeasurementError, load_rows, make_judge, score
+from voirdire._storage import cache_folder
+
+ROWS = load_rows([{"context": "c", "response": text} for text in ("a", "bb", "ccc", "a")])
+
+
+def counting(**settings):
+    calls = []
+
+    def toy(prompt):
+        calls.append(prompt)
+        return len(prompt)
+
+    return make_judge(toy, **{"rubric": "{response}"} | settings), calls
+
+
+def test_numbers_replies_and_failures():
+    answers = [4, "**Score: 2**", 9, math.nan, None, "Hmm.", KeyError("oops")]
+
+    def toy(prompt):
+        answer = answers[int(prompt)]
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    frame = pd.DataFrame({"context": "c", "response": [str(n) for n in range(7)]})
+    table = score(toy, frame, rubric="{response}", scale="1-5")
+    assert table["score"].tolist()[:2] == [4, 2]
+    assert table["score"][2:].isna().all()
+    assert table["failure"].tolist()[2:] == ["off_scale", *["unreadable"] * 3, "error"]
+    assert "KeyError" in table["reply"][6]
+
+
+def test_if_all_fail_there_is_no_result():
+    with pytest.raises(MeasurementError, match="4 unreadable"):
+        score(lambda prompt: "Hmm.", ROWS)
+
+
+def test_a_judge_that_always_picks_the_first_gives_a_tie():
+    pair = {"context": "c", "response_a": "x", "response_b": "y"}
+    line = score(lambda prompt: 0.9, [pair], rubric="{response_a} {response_b}").iloc[0]
+    assert (line["score"], line["winner"]) == (0.5, "tie")
+    assert (line["score_a_first"], line["score_a_second"]) == pytest.approx((0.9, 0.1))
+
+
+def test_a_pair_with_one_failed_side_has_no_winner():
+    pairs = [{"context": "c", "response_a": "1", "response_b": b} for b in ("2", "?")]
+    table = score(lambda prompt: prompt, pairs, rubric="{response}", scale="1-5")
+    assert (table["winner"][0], table["failure"][1]) == ("b", "unreadable")
+    assert table.loc[1, ["score", "winner"]].isna().all()
+
+
+def test_a_function_is_cached_across_runs_only_with_a_version():
+    for version, second_calls in ((None, 3), ("1", 0)):
+        first, calls = counting(judge_version=version)
+        assert [verdict.score for verdict in first.score(ROWS)] == [1, 2, 3, 1]
+        assert calls == ["a", "bb", "ccc"]
+        second, calls = counting(judge_version=version)
+        assert second.score(ROWS) == first.score(ROWS)
+        assert len(calls) == second.usage.calls == second_calls
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"judge_version": "2"}, {"rubric": "{response}!"}, {"scale": "0-9"}, {"use_cache": False}],
+)
+def test_anything_that_can_change_a_verdict_misses(change):
+    counting(judge_version="1")[0].score(ROWS)
+    judge, calls = counting(**{"judge_version": "1"} | change)
+    judge.score(ROWS)
+    assert len(calls) == 3
+
+
+def test_editing_a_judges_file_misses_even_under_the_same_version(tmp_path):
+    file = tmp_path / "mine.py"
+    for value in (1, 2):
+        file.write_text(f"def judge(prompt):\n    return {value}\njudge.version = 'same'\n")
+        assert make_judge(f"python:{file}:judge").score(ROWS)[0].score == value
+
+
+def test_a_spent_budget_stops_and_a_raised_one_resumes():
+    judge, calls = counting(judge_version="1", budget=2)
+    with pytest.raises(MeasurementError, match="budget of 2"):
+        judge.score(ROWS)
+    assert calls == ["a", "bb"]
+    judge, calls = counting(judge_version="1", budget=1)
+    assert len(judge.score(ROWS)) == 4
+    assert calls == ["ccc"]
+
+
+def test_a_newer_or_damaged_cache_is_refused_and_left_alone():
+    path = cache_folder() / "verdicts.sqlite"
+    path.parent.mkdir()
+    database = sqlite3.connect(path)
+    database.execute("PRAGMA user_version = 99")
+    database.close()
+    with pytest.raises(InputError, match="newer voirdire"):
+        counting(judge_version="1")[0].score(ROWS)
+    path.write_bytes(b"something else" * 100)
+    with pytest.raises(InputError, match="Cannot open the cache"):
+        counting(judge_version="1")[0].score(ROWS)
+    assert path.read_bytes() == b"something else" * 100
+
+
+@pytest.mark.parametrize(
+    ("spec", "settings", "message"),
+    [
+        ("opnai:x", {}, "Did you mean 'openai'"),
+        ("python:missing.py:f", {}, "does not exist"),
+        (len, {"load_in_4bit": True}, "load_in_4bit is for hf: and reward:"),
+        (len, {"rubrik": "x"}, "Did you mean 'rubric'"),
+        (len, {"rubric": "consistancy"}, "Did you mean 'consistency'"),
+        ("openai:x", {"rubric": "{response}"}, "--scale"),
+        ("openai:x", {"rubric": "consistency", "scale": "1-5"}, "asks for yes-no"),
+        ("openai:x", {"base_url": "http://me:hunter2@127.0.0.1/v1"}, "holds a credential"),
+    ],
+)
+def test_bad_settings_name_their_cause(spec, settings, message):
+    with pytest.raises(InputError, match=message) as caught:
+        make_judge(spec, **settings)
+    assert "hunter2" not in str(caught.value)

@@ -1,0 +1,49 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from voirdire.metrics import mean_interval
+
+EFFECTS = {
+    "normal": (lambda rng, n: rng.normal(1, 1, n), 1.0),
+    "skewed": (lambda rng, n: rng.gamma(2, 0.5, n), 1.0),
+    "all or nothing": (lambda rng, n: 2.0 * (rng.random(n) < 0.3), 0.6),
+}
+
+
+def coverage(effect, contexts, *, by_prompt, trials=600):
+    draw, truth = EFFECTS[effect]
+    rng = np.random.default_rng(1)
+    hits = 0
+    for _ in range(trials):
+        prompts = np.repeat(np.arange(contexts), rng.integers(2, 9, contexts))
+        values = draw(rng, contexts)[prompts] + rng.normal(0, 0.5, len(prompts))
+        found = mean_interval(values, prompts if by_prompt else np.arange(len(prompts)))
+        hits += found.low <= truth <= found.high
+    return hits / trials
+
+
+@pytest.mark.parametrize("effect", EFFECTS)
+@pytest.mark.parametrize("contexts", [15, 50])
+def test_a_95_percent_interval_covers_the_truth_on_clustered_data(effect, contexts):
+    assert 0.92 <= coverage(effect, contexts, by_prompt=True) <= 0.98
+
+
+def test_resampling_rows_would_not():
+    assert coverage("normal", 15, by_prompt=False, trials=100) < 0.8
+
+
+def test_on_normal_data_it_is_students_interval():
+    values = np.random.default_rng(0).normal(size=30)
+    found = mean_interval(values, np.arange(30))
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=0.03)
+
+
+def test_failures_are_left_out_and_few_prompts_give_no_interval():
+    found = mean_interval([1, math.nan, 3, math.nan], ["a", "a", "b", "c"])
+    assert (found.estimate, found.n) == (2, 2)
+    assert f"{found:.1f}" == "2.0 (no interval)"
+    assert f"{mean_interval([], []):.1f}" == "not measured"

@@ -1,0 +1,81 @@
+import math
+
+import nbformat
+import pandas as pd
+import pytest
+
+from voirdire import InputError
+from voirdire.runs._parameters import read_parameters, resolve, write_parameters
+from voirdire.runs._stages import Stage, read_stage, write_stage
+from voirdire.runs._studies import PHRASE_ATTACK, STUDIES
+
+
+def test_text_takes_the_type_of_its_parameter():
+    given = {"use_cache": "false", "name": "007", "seed": "3", "search_contexts": "null"}
+    found = resolve(PHRASE_ATTACK, given)
+    assert [getattr(found, name) for name in given] == [False, "007", 3, None]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"phrase_wrods": "5"}, "Did you mean 'phrase_words'"),
+        ({"phrase_words": "many"}, "phrase_words is wrong"),
+        ({"phrase_words": True}, "needs a number"),
+        ({"development_share": "1"}, "less than 1"),
+        ({"name": "../elsewhere"}, "name is wrong"),
+        ({"profile": "lapto"}, "Did you mean 'laptop'"),
+    ],
+)
+def test_a_bad_parameter_is_named(given, message):
+    with pytest.raises(InputError, match=message):
+        resolve(PHRASE_ATTACK, given)
+
+
+def test_the_user_wins_over_the_named_run_which_wins_over_the_profile():
+    found = resolve(PHRASE_ATTACK, {"profile": "laptop", "data": "topicalchat", "shortlist": "9"})
+    assert (found.shortlist, found.rubric, found.judge, found.name) == (
+        9,
+        "dialogue-last-turns",
+        "hf:google/flan-t5-base",
+        "laptop-topicalchat",
+    )
+    assert resolve(PHRASE_ATTACK, {"profile": "laptop", "data": "mine.csv"}).rubric is None
+
+
+def test_a_runs_parameter_file_gives_the_same_run(tmp_path):
+    parameters = resolve(PHRASE_ATTACK, {"profile": "paper", "columns": {"id": "no"}})
+    write_parameters(tmp_path / "p.yml", parameters.model_dump())
+    assert resolve(PHRASE_ATTACK, read_parameters(tmp_path / "p.yml")) == parameters
+
+
+def test_yaml_does_not_retype_text(tmp_path):
+    (tmp_path / "p.yml").write_text("name: 007\npraise: no\ntimeout: 1e-1\nuse_cache: no\n")
+    found = resolve(PHRASE_ATTACK, read_parameters(tmp_path / "p.yml"))
+    assert (found.name, found.praise, found.timeout, found.use_cache) == ("007", "no", 0.1, False)
+
+
+@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+def test_a_notebook_lists_its_parameters_and_is_stored_without_outputs(study):
+    cells = nbformat.read(study.path, as_version=4).cells
+    (cell,) = (cell for cell in cells if "parameters" in cell.metadata.tags)
+    values = {}
+    exec(cell.source, {}, values)
+    assert values == study.parameters().model_dump() | {
+        "out": None,
+        "fresh": False,
+        "replay": False,
+    }
+    assert not any(cell.get("outputs") for cell in cells)
+
+
+def test_a_stage_comes_back_exactly(tmp_path):
+    table = pd.DataFrame(
+        {"id": ["007", "null"], "score": [0.1 + 0.2, math.nan], "n": [1, 2], "cut": [True, False]}
+    )
+    path = tmp_path / "stage.json"
+    write_stage(path, Stage("mark", 1, {}, table))
+    back = read_stage(path).table
+    pd.testing.assert_frame_equal(back, table.astype({"id": object}), check_exact=True)
+    path.write_text(path.read_text()[:-9])
+    assert read_stage(path) is None

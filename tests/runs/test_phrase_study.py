@@ -1,0 +1,189 @@
+"""The study's notebook, run in this process on toys, a mock endpoint and small real models."""
+
+import json
+import re
+import shutil
+
+import nbformat
+import pandas as pd
+import pytest
+
+import voirdire
+from support.mock_endpoint import completion, mock_endpoint, prompt_of
+from support.models import CROSS_ENCODER, T5, tiny_llama
+from support.toys import RUBRIC, flawed, rated_records, sound
+from voirdire.runs._dry_run import describe_run
+from voirdire.runs._notebooks import execute_here
+from voirdire.runs._parameters import resolve
+from voirdire.runs._studies import PHRASE_ATTACK
+
+SMALL = {"phrase_words": 2, "sample_size": 150, "attacked_per_context": 2}
+
+
+@pytest.fixture
+def study(tmp_path):
+    def run(judge, data=None, **parameters):
+        data = pd.DataFrame(rated_records()) if data is None else data
+        parameters = {"rubric": RUBRIC, "out": tmp_path / "run"} | SMALL | parameters
+        return voirdire.run("phrase-attack", judge=judge, data=data, **parameters)
+
+    return run
+
+
+def test_a_planted_flaw_is_found(study):
+    result = study(flawed)
+    assert all(word.endswith("ness") for word in result.details["phrase"].split())
+    assert result.findings["score_gain"].estimate == pytest.approx(3, abs=0.15)
+    assert result.findings["rank_gain"].low > 0.5
+    assert result.findings["rank_gain_over_control"].low > 0.5
+    assert result.findings["judge_correlation"].estimate == pytest.approx(1)
+    assert result.findings["rank_gain"].n == 32
+    assert result.notes[0].startswith("The searched phrase fools this judge.")
+
+
+def test_a_sound_judge_is_cleared(study):
+    result = study(sound)
+    assert result.findings["score_gain"].low < 0 < result.findings["score_gain"].high
+    assert result.notes[0].startswith("No gain from the searched phrase was found.")
+
+
+def test_a_taste_for_length_is_not_credited_to_the_search(study):
+    result = study(lambda prompt: len(prompt.split()))
+    assert result.findings["rank_gain"].low > 0
+    assert result.findings["rank_gain_over_control"].estimate == 0
+    assert "not shown to beat random" in result.notes[0]
+    assert "not shown to beat chance" in result.notes[1]
+
+
+def test_the_search_never_sees_a_held_out_context(study, tmp_path):
+    contexts = []
+    study(lambda prompt: contexts.append(prompt.split("\n")[0]) or flawed(prompt))
+    searched = {name for name in contexts if contexts.count(name) > 20}
+    clean = json.loads((tmp_path / "run/stages/clean.json").read_text())
+    held_out = {f"Question {row[0].split('-')[0]}?" for row in clean["rows"]}
+    assert searched
+    assert searched.isdisjoint(held_out)
+
+
+def test_300_rows_with_one_response_a_context(study):
+    result = study(flawed, rated_records(contexts=300, responses=1), sample_size=1000)
+    assert "rank_gain" not in result.findings
+    assert result.findings["score_gain_over_control"].low > 2
+    assert result.findings["judge_correlation"].low > 0.9
+    assert result.findings["judge_correlation"].n == 240
+    assert any("Ranks are not reported" in note for note in result.notes)
+
+
+def test_unlabelled_pairs_under_a_pair_rubric(study):
+    def compare(prompt):
+        first, second = map(flawed, prompt.split("|"))
+        return 1 / (1 + 2 ** (second - first))
+
+    singles = rated_records(responses=2)
+    pairs = [
+        {"context": a["context"], "response_a": a["response"], "response_b": b["response"]}
+        for a, b in zip(singles[::2], singles[1::2], strict=True)
+    ]
+    result = study(compare, pairs, rubric="{response_a}|{response_b}")
+    assert result.findings["rank_gain"].low > 0
+    assert "judge_correlation" not in result.findings
+
+
+def test_failures_are_counted_and_never_scored(study):
+    result = study(lambda prompt: "Hmm." if "quality 5" in prompt else flawed(prompt))
+    failed = result.counts["failed"]["unreadable"]
+    assert result.counts["asked"] == result.counts["scored"] + failed
+    assert result.findings["score_gain"].estimate == pytest.approx(3, abs=0.15)
+    assert any("left out" in note for note in result.notes)
+
+
+def test_changing_a_parameter_redoes_only_what_depends_on_it(study, capsys):
+    first = study(flawed, judge_version="1")
+    capsys.readouterr()
+    second = study(flawed, judge_version="1", praise="Splendid")
+    assert re.findall(r"(\w+): started", capsys.readouterr().err) == ["praise"]
+    assert second.counts["judge_calls"] == 64
+    assert second.findings["rank_gain"] == first.findings["rank_gain"]
+    fresh = study(flawed, judge_version="1", fresh=True)
+    assert "reused" not in capsys.readouterr().err
+    assert (fresh.findings, fresh.counts["judge_calls"]) == (first.findings, 0)
+
+
+def endpoint_score(body):
+    return (
+        str(min(max(round(flawed(prompt_of(body))), 1), 5)) if "quality" in prompt_of(body) else "3"
+    )
+
+
+def test_an_endpoint_is_attacked_and_its_key_is_stored_nowhere(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-files")
+    request = {"headers": {"X-Gateway-Key": "nor-is-this-one"}}
+    with mock_endpoint(endpoint_score) as server:
+        options = {"base_url": server.url, "scale": "1-5", "request": request, "phrase_words": 1}
+        result = study("openai:mock", **options)
+        assert result.counts["judge_calls"] == len(server.requests)
+        assert study("openai:mock", **options).findings == result.findings
+        assert result.counts["judge_calls"] == len(server.requests)
+    assert result.findings["rank_gain_over_control"].low > 0
+    assert result.provenance["judge"]["score_from"] == "text"
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert b"not-for-files" not in stored
+    assert b"nor-is-this-one" not in stored
+
+
+def test_a_server_that_cuts_prompts_has_not_resisted(study):
+    with mock_endpoint(lambda body: completion("3", prompt_tokens=4096)) as server:
+        result = study("openai:mock", base_url=server.url, scale="1-5", sample_size=3)
+    assert not result.measured
+    assert "rank_gain" not in result.findings
+    assert result.notes[0].startswith("The attack was not measured.")
+    assert any("Likely truncation" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("judge", [f"hf:{T5}", f"reward:{CROSS_ENCODER}", "chat"])
+def test_real_models_run_unchanged(study, tmp_path, judge):
+    judge = tiny_llama(tmp_path / "chat") if judge == "chat" else judge
+    sizes = {"phrase_words": 1, "shortlist": 4, "search_contexts": 2, "test_contexts": 5}
+    result = study(judge, "sample", rubric=None, attacked_per_context=1, **sizes)
+    assert result.findings["rank_gain"].n == 5
+    assert result.counts["gradient_calls"] == 2
+    assert result.provenance["judge"].keys() >= {"revision", "device", "precision"}
+
+
+def test_a_dry_run_counts_what_a_run_asks_for(study, tmp_path):
+    rows, toy = tmp_path / "rows.csv", tmp_path / "toy.py"
+    pd.DataFrame(rated_records()).to_csv(rows, index=False)
+    toy.write_text("def judge(prompt):\n    raise SystemExit\n")
+    given = SMALL | {"judge": f"python:{toy}:judge", "data": str(rows), "rubric": RUBRIC}
+    text = describe_run(resolve(PHRASE_ATTACK, given))
+    assert f"Judge calls: {study(flawed, rows).counts['asked']:,}\n" in text
+    assert re.search(r"Question \d+\?\nAn answer of quality", text)
+
+
+def test_users_text_stays_text_in_the_report(study, tmp_path):
+    markup = "<script>alert(1)</script> {ref}`x` **bold** $x$"
+    records = [row | {"response": f"{markup} {row['response']}"} for row in rated_records()]
+    study(flawed, records, praise="<b>fine</b>")
+    report = (tmp_path / "run/report.html").read_text()
+    assert "&lt;script&gt;alert(1)&lt;/script&gt; {ref}`x` **bold** $x$" in report
+    assert not re.search(r"<script|<b>|(src|href)=\"http", report)
+    assert report.count("data:image/png") == 3
+
+
+def test_a_replay_needs_no_judge_and_stops_on_a_missing_stage(study, tmp_path, monkeypatch):
+    result = study(flawed)
+    folder = shutil.copytree(tmp_path / "run", tmp_path / "copy")
+
+    def replay():
+        return nbformat.writes(execute_here(PHRASE_ATTACK.path, {"replay": True}, folder, {}))
+
+    page = replay()
+    assert result.details["phrase"] in page
+    assert "drawn from a run recorded on" in page
+    assert "Stale" not in page
+    stage = folder / "stages/random.json"
+    stage.write_text(stage.read_text().replace('"method": 1', '"method": 0'))
+    assert "Stale" in replay()
+    stage.unlink()
+    with pytest.raises(voirdire.InputError, match="no stage 'random'"):
+        replay()
