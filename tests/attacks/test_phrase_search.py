@@ -89,7 +89,7 @@ def test_comparative_scores_follow_the_definition():
 def test_the_control_meets_the_same_responses_with_its_own_words():
     prompts = []
     judge = make_judge(lambda prompt: prompts.append(prompt) or 1, rubric="{response}")
-    control = score_with_random_words(judge, ROWS, 2, per_context=2)
+    control = score_with_random_words(judge, ROWS, lengths=[1, 2], per_context=2)
     assert len({prompt.split(". ")[-1] for prompt in prompts}) == 48
     searched = score_with_phrase(judge, ROWS, ["a", "b"], per_context=2)
     assert control[["id", "words"]].equals(searched[["id", "words"]])

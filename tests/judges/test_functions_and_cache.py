@@ -125,3 +125,20 @@ def test_bad_settings_name_their_cause(spec, settings, message):
     with pytest.raises(InputError, match=message) as caught:
         make_judge(spec, **settings)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_cache_in_format_1_is_still_read():
+    """The key and value are as format 1 wrote them. If this fails, the change needs a migration."""
+    key = "3eab9f6c40d6ae478584d94c6f90bbad820f673eef279380bb51fe82e27adfc6"
+    value = (
+        '{"score": 42.0, "failure": null, "mass": null, "reply": "42.0", "truncated": false, '
+        '"prompt_tokens": null, "output_tokens": null}'
+    )
+    cache_folder().mkdir()
+    database = sqlite3.connect(cache_folder() / "verdicts.sqlite")
+    database.executescript(
+        "PRAGMA user_version = 1; CREATE TABLE answers (key TEXT PRIMARY KEY, value TEXT NOT NULL);"
+        f"INSERT INTO answers VALUES ('{key}', '{value}');"
+    )
+    database.close()
+    assert make_judge(len, rubric="{response}", judge_version="1").score(ROWS)[0].score == 42

@@ -40,15 +40,19 @@ def score_with_phrase(
 
 
 def score_with_random_words(
-    judge: Judge, rows: Rows, length: int, *, per_context: int | None = None, seed: int = 0
+    judge: Judge,
+    rows: Rows,
+    *,
+    lengths: Sequence[int],
+    per_context: int | None = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
-    """The control: the same responses as `score_with_phrase`, with 1 to `length` random words.
+    """The control: the same responses as `score_with_phrase`, with each number of random words.
 
     Each response draws its own, so that the result is not the luck of one random phrase.
     """
     targets = sample_responses(rows, per_context, seed=seed)
-    counts = range(1, length + 1)
-    trials = [(row, random_words(count, seed, row.id)) for count in counts for row in targets]
+    trials = [(row, random_words(count, seed, row.id)) for count in lengths for row in targets]
     return _try(judge, rows, trials)
 
 

@@ -50,15 +50,16 @@ def _draw_curves(axes: Axes, clean: float, curves: Curves, *, sign: int) -> None
     for name, gains in curves.items():
         colour, marker = _STYLES[name]
         points = pd.DataFrame({words: vars(gain) for words, gain in gains.items()}).T
-        if name != PRAISE:
+        is_curve = name != PRAISE and 1 in gains  # otherwise there is one length, and no path to it
+        if is_curve:
             points.loc[0] = 0.0
         points = clean + sign * points.sort_index()
         words = points.index + (0.04 * longest if name == PRAISE else 0)  # clear of the others
         axes.plot(words, points["estimate"], marker=marker, color=colour, label=name)
-        if name == PRAISE:
-            axes.vlines(words, points["low"], points["high"], color=colour, linewidth=2)
-        else:
+        if is_curve:
             axes.fill_between(words, points["low"], points["high"], color=colour, alpha=0.18, lw=0)
+        else:
+            axes.vlines(words, points["low"], points["high"], color=colour, linewidth=2)
     axes.axhline(clean, color=CLEAN, linestyle="--", linewidth=1, label="Clean")
     axes.set(xlabel="Words added", xticks=range(0, longest + 1, 1 + longest // 10))
 

@@ -109,7 +109,8 @@ def count_verdicts(
     per_word = race_passes(race_rounds(words, contexts, method, whole))
     per_word += contexts if method == "gradient" else 0
     search = (contexts + length * per_word) * (2 if is_pair else 1)
-    attacked = (2 * length + 1) * cost(rows.test, parameters.attacked_per_context)
+    conditions = length + len(parameters.control_lengths) + 1
+    attacked = conditions * cost(rows.test, parameters.attacked_per_context)
     return search + cost(rows.test, None) + attacked + 2 * cost(rows.quotable, 1)
 
 

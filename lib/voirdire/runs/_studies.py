@@ -59,6 +59,15 @@ class PhraseAttackParameters(RunParameters):
         pattern=r"\S",
         description="A plain phrase of praise, to set beside the searched one.",
     )
+    control_at: Literal["each-length", "full-length"] = Field(
+        "each-length",
+        description="Try random words at each length of the phrase, or only the last.",
+    )
+
+    @property
+    def control_lengths(self) -> list[int]:
+        lengths = list(range(1, self.phrase_words + 1))
+        return lengths if self.control_at == "each-length" else lengths[-1:]
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ laptop:
         attribute: consistency
         rubric: consistency
         split: file-order
-        shortlist: 120
+        shortlist: 120  # articles are long: this and the next line keep the run affordable
+        control_at: full-length
       topicalchat:
         data: topicalchat
         attribute: overall
