@@ -16,5 +16,7 @@ sphinx:
   config:
     html_static_path: [book/_static]
     html_css_files: [voirdire.css]
+    html_theme_options:
+      navbar_persistent: []  # the sidebar has the search field already
     myst_heading_anchors: 3
     bibtex_reference_style: author_year

@@ -33,7 +33,9 @@ def attack_curves(
 ) -> Figure:
     """Score and rank by phrase length. Each panel takes the clean mean and the gains from it."""
     with themed(8, 3.7) as figure:
-        panels = figure.subplots(1, 2 if rank else 1, squeeze=False)[0]
+        panels = figure.subplots(1, 2 if rank else 1, squeeze=False, gridspec_kw={"wspace": 0.08})[
+            0
+        ]
         _draw_curves(panels[0], *score, sign=1)
         panels[0].set_ylabel(score_label)
         if rank:

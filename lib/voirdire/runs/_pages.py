@@ -13,7 +13,7 @@ from nbformat import NotebookNode
 
 from voirdire._storage import book_source
 
-_HIDDEN = {"injected-parameters", "parameters", "remove-cell"}
+_HIDDEN = {"injected-parameters", "parameters"}
 
 
 def lay_out(notebook: NotebookNode, *, title: str | None = None) -> NotebookNode:
