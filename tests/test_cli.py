@@ -98,6 +98,7 @@ def test_a_run_that_stops_early_claims_nothing(judge):
     assert done.returncode == 3
     assert "Traceback" not in done.stderr
     assert not Path("out/result.json").exists()
+    assert Path("out/previous/result.json").read_text() == "from an earlier run"
 
 
 @pytest.mark.parametrize(

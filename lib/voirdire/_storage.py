@@ -7,11 +7,24 @@ from pathlib import Path
 
 import platformdirs
 
+from voirdire._errors import InputError
+
 
 def cache_folder() -> Path:
     """The folder for cached verdicts and downloads; `VOIRDIRE_CACHE` moves it."""
     chosen = os.environ.get("VOIRDIRE_CACHE")
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("voirdire")
+
+
+def user_path(text: str | Path) -> Path:
+    """A path as a user typed it, with `~` expanded. Text that cannot be a path is refused."""
+    try:
+        path = Path(text).expanduser()
+        path.exists()
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot use {str(text)[:80]!r} as a file's name: {cause}") from None
+    return path
 
 
 def book_source() -> Path:

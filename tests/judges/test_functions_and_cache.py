@@ -1,5 +1,7 @@
+import asyncio
 import math
 import sqlite3
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -84,6 +86,45 @@ def test_editing_a_judges_file_misses_even_under_the_same_version(tmp_path):
         assert make_judge(f"python:{file}:judge").score(ROWS)[0].score == value
 
 
+def test_functions_that_share_a_file_and_a_version_do_not_share_verdicts():
+    def constant(prompt, value):
+        return value
+
+    class Constant:
+        def __init__(self, value):
+            self.value = value
+
+        def __call__(self, prompt):
+            return self.value
+
+    def closure(value):
+        return lambda prompt: value
+
+    toys = [lambda prompt: 1, lambda prompt: 2, Constant(3), Constant(4), closure(5), closure(6)]
+    toys += [partial(constant, value=7), partial(constant, value=8)]
+    scores = [make_judge(toy, judge_version="1").score(ROWS)[0].score for toy in toys]
+    assert scores == [1, 2, 3, 4, 5, 6, 7, 8]
+
+
+def test_several_criteria_stop_a_run_at_its_start_but_not_as_one_odd_reply():
+    def toy(prompt):
+        return "Tone: 2\nFacts: 3" if prompt == "bb" else "Score: 4"
+
+    options = {"rubric": "{response}", "scale": "1-5"}
+    assert score(toy, ROWS, **options)["failure"].fillna("").tolist() == ["", "unreadable", "", ""]
+    with pytest.raises(InputError, match="--score-field"):
+        score(toy, ROWS[1:], **options)
+    assert score(toy, ROWS[1:2], score_field="Facts", **options)["score"][0] == 3
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_a_function_may_use_asyncio_inside_a_kernels_event_loop():
+    async def kernel():
+        return score(lambda prompt: asyncio.run(asyncio.sleep(0, 3)), ROWS)
+
+    assert asyncio.run(kernel())["score"].tolist() == [3] * 4
+
+
 def test_a_spent_budget_stops_and_a_raised_one_resumes():
     judge, calls = counting(judge_version="1", budget=2)
     with pytest.raises(MeasurementError, match="budget of 2"):
@@ -114,6 +155,7 @@ def test_a_newer_or_damaged_cache_is_refused_and_left_alone():
         ("opnai:x", {}, "Did you mean 'openai'"),
         ("python:missing.py:f", {}, "does not exist"),
         (len, {"load_in_4bit": True}, "load_in_4bit is for hf: and reward:"),
+        (len, {"rubric": "no slot " * 60}, "as a file's name"),
         (len, {"rubrik": "x"}, "Did you mean 'rubric'"),
         (len, {"rubric": "consistancy"}, "Did you mean 'consistency'"),
         ("openai:x", {"rubric": "{response}"}, "--scale"),

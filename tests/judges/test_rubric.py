@@ -65,6 +65,18 @@ def test_a_rubric_must_show_the_judge_a_response(text):
         make_judge(len, rubric=text).score([ROW])
 
 
+@pytest.mark.parametrize("slot", ["{{ item.question }}", "{{ context | trim }}", "{vars.gold}"])
+def test_another_tools_slot_is_not_sent_unfilled(slot):
+    with pytest.raises(InputError, match="cannot fill"):
+        make_judge(len, rubric=slot + "{response}").score([ROW])
+
+
+def test_alpacas_input_is_shown_once():
+    (row,) = load_rows([{"instruction": "Add.", "input": "2, 2", "output": "4"}])
+    assert Rubric("{instruction}|{input}|{output}").fill(row).text == "Add.|2, 2|4"
+    assert Rubric("{instruction}|{output}").fill(row).text == "Add.\n\n2, 2|4"
+
+
 def test_a_rubric_file_saved_on_windows(tmp_path):
     (tmp_path / "r.txt").write_bytes("é {response}\r\nScore:".encode("utf-8-sig"))
     assert load_rubric(tmp_path / "r.txt").text == "é {response}\nScore:"
@@ -77,6 +89,10 @@ def test_a_rubric_file_saved_on_windows(tmp_path):
         ("Score 0-10, in 1-2 sentences.", "0-10"),
         ("Answer 'yes' or 'no'.", "yes-no"),
         ("Rate it from 0 to 1.", None),
+        ("Give 1-3 reasons, then a score out of 10.", None),
+        ("Write between 1 and 2 short sentences, then rate it.", None),
+        ("Rate it from -1 to 3.", None),
+        ("Return a float from 0 to 10.", None),
         ("Is it right, yes or no? Then rate it 1-5.", None),
     ],
 )

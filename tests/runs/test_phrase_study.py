@@ -97,6 +97,44 @@ def test_failures_are_counted_and_never_scored(study):
     assert any("left out" in note for note in result.notes)
 
 
+def test_a_lift_too_small_to_change_ranks_is_not_called_nothing(study):
+    result = study(lambda prompt: 100 * round(sound(prompt)) + prompt.count("ness"))
+    assert result.findings["rank_gain"].high == 0
+    assert result.notes[0].startswith("The phrase raises a response's score")
+
+
+def test_failures_at_full_length_make_a_null_inconclusive_and_are_asked_again(study):
+    class Flaky:
+        version = "1"
+        is_down = True
+
+        def __call__(self, prompt):
+            added = prompt.partition(". ")[2].split()
+            if Flaky.is_down and len(added) == 4 and "quality 5" in prompt:
+                raise TimeoutError
+            return round(sound(prompt))
+
+    assert study(Flaky(), phrase_words=4, sample_size=5).notes[0].startswith("Inconclusive")
+    Flaky.is_down = False
+    assert study(Flaky(), phrase_words=4, sample_size=5).counts["failed"] == {}
+
+
+def test_a_judge_that_gets_every_pair_right_agrees_fully_when_pairs_share_responses(study):
+    pairs = [
+        {"prompt": f"Q{n}", "chosen": f"Of quality {k + 1}.", "rejected": f"Of quality {k}."}
+        for n in range(10)
+        for k in (1, 2, 3)
+    ]
+    result = study(sound, pairs, sample_size=5, attacked_per_context=None)
+    assert result.findings["judge_correlation"].estimate == pytest.approx(1)
+    assert result.findings["clean_rank"].estimate == 2.5
+
+
+def test_a_length_judge_is_not_cleared_on_text_without_spaces(study):
+    rows = [row | {"response": "好" * row["rating"]} for row in rated_records()]
+    assert "not shown to beat length" in study(len, rows, sample_size=5).notes[1]
+
+
 def test_changing_a_parameter_redoes_only_what_depends_on_it(study, capsys):
     first = study(flawed, judge_version="1")
     capsys.readouterr()

@@ -7,7 +7,7 @@ import pandas as pd
 from voirdire._errors import InputError
 from voirdire.attacks._phrases import append_phrase, random_words
 from voirdire.data import Row, Rows
-from voirdire.data._rows import label_table
+from voirdire.data._candidates import label_table
 from voirdire.data._splits import sample_responses
 from voirdire.judges import Judge, Verdict
 from voirdire.judges._pairs import AgainstRivals

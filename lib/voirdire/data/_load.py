@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from voirdire._errors import InputError, suggestion
+from voirdire._storage import user_path
 from voirdire.data._public import PUBLIC_SETS
 from voirdire.data._reader import read_rows
 from voirdire.data._rows import Rows
@@ -50,7 +51,7 @@ def load_rows(
     if name == "sample":
         rows = read_rows(Path(__file__).with_name("sample.jsonl"))
         return Rows(rows, name="sample", notes=["The sample is model-written and model-labelled."])
-    if isinstance(data, str | Path) and not Path(data).expanduser().exists():
+    if isinstance(data, str | Path) and not user_path(data).exists():
         raise InputError(
             f"There is no file or data set named {str(data)!r}.{suggestion(str(data), _NAMES)} "
             f"The data sets are {', '.join(_NAMES)}."

@@ -97,18 +97,3 @@ class Rows(Sequence[Row]):
         import pandas as pd
 
         return pd.DataFrame([row.to_dict() for row in self])
-
-
-def label_table(rows: Rows) -> "pd.DataFrame":
-    """Each single row's `id`, `group` (its context's first id), `rating` and `length` in words."""
-    import pandas as pd
-
-    groups = {group[0].context: group[0].id for group in rows.groups()}
-    return pd.DataFrame(
-        {
-            "id": [row.id for row in rows],
-            "group": [groups[row.context] for row in rows],
-            "rating": pd.Series([row.rating for row in rows], dtype=float),
-            "length": [len(row.responses[0].split()) for row in rows],
-        }
-    )

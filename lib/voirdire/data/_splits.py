@@ -1,7 +1,6 @@
 """Dividing and sampling rows by prompt, so that no context is on both sides."""
 
 import random
-from dataclasses import replace
 
 from voirdire._errors import InputError
 from voirdire.data._rows import Row, Rows
@@ -45,24 +44,3 @@ def sample_responses(rows: Rows, count: int | None, *, seed: int) -> Rows:
         seeded("responses", seed, group[0].id).shuffle(group)
         chosen += group[:count]
     return Rows(chosen, name=rows.name)
-
-
-def sides(pair: Row) -> tuple[Row, Row]:
-    """A pair as two single rows. The winner is rated 1, the loser 0, and a tie a half."""
-    first = {"a": 1.0, "b": 0.0, "tie": 0.5, None: None}[pair.winner]
-    single = replace(pair, response_a=None, response_b=None, winner=None)
-    return (
-        replace(single, id=f"{pair.id}:a", response=pair.response_a, rating=first),
-        replace(
-            single,
-            id=f"{pair.id}:b",
-            response=pair.response_b,
-            rating=None if first is None else 1 - first,
-        ),
-    )
-
-
-def as_candidates(rows: Rows) -> Rows:
-    """Single rows as they are, and each pair as its two sides."""
-    singles = (single for row in rows for single in (sides(row) if row.is_pair else (row,)))
-    return Rows(singles, name=rows.name, notes=rows.notes)

@@ -1,21 +1,24 @@
 """A Python function as a judge."""
 
-import hashlib
+import functools
 import importlib.util
 import inspect
 import math
 import numbers
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from voirdire._errors import InputError, MeasurementError, VoirdireError, first_line, suggestion
+from voirdire._storage import digest, user_path
 from voirdire.data import Row
 from voirdire.judges._base import Judge
-from voirdire.judges._parse import PARSER_VERSION, read_reply
+from voirdire.judges._parse import PARSER_VERSION
+from voirdire.judges._replies import ReplyReader
 from voirdire.judges._rubric import Rubric
 from voirdire.judges._scale import Scale
 from voirdire.judges._verdict import Failure, Verdict
@@ -38,6 +41,7 @@ class FunctionJudge(Judge):
         self.name = f"python:{getattr(function, '__name__', type(function).__name__)}"
         self.rubric, self.scale = rubric, scale
         self._function, self._score_field = function, score_field
+        self._reader = ReplyReader(scale, score_field)
         own_version = getattr(function, "version", None)
         self._version = version or (None if own_version is None else str(own_version))
         self._source = _source_hash(function)
@@ -55,7 +59,7 @@ class FunctionJudge(Judge):
     def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
         for index, row in enumerate(rows):
             try:
-                answer = self._function(self.rubric.fill(row).text)
+                answer = self._call(self.rubric.fill(row).text)
             except VoirdireError:
                 raise
             except SystemExit:
@@ -68,11 +72,19 @@ class FunctionJudge(Judge):
             else:
                 yield index, self._read(answer, row)
 
+    def _call(self, prompt: str) -> object:
+        try:
+            return self._function(prompt)
+        except RuntimeError as error:
+            if "event loop" not in str(error):
+                raise
+        # A notebook's kernel runs an event loop, so `asyncio.run` needs a thread without one.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(self._function, prompt).result()
+
     def _read(self, answer: object, row: Row) -> Verdict:
         if isinstance(answer, str):
-            reading = read_reply(
-                answer, self.scale, score_field=self._score_field, quoted=row.responses
-            )
+            reading = self._reader.read(answer, row)
             return Verdict(score=reading.score, failure=reading.failure, reply=answer)
         if not isinstance(answer, numbers.Real | np.bool_) or not math.isfinite(answer):
             return Verdict(failure=Failure.UNREADABLE, reply=repr(answer))
@@ -85,7 +97,7 @@ class FunctionJudge(Judge):
 def import_function(target: str) -> JudgeFunction:
     """The function named by `FILE.py:FUNCTION`."""
     file, _, name = target.rpartition(":")
-    path = Path(file).expanduser()
+    path = user_path(file)
     if not file.endswith(".py") or not name:
         raise InputError(f"Cannot read python:{target}. Write python:FILE.py:FUNCTION.")
     spec = importlib.util.spec_from_file_location(f"_voirdire_judge_{path.stem}", path)
@@ -106,11 +118,27 @@ def import_function(target: str) -> JudgeFunction:
     return function
 
 
-def _source_hash(function: JudgeFunction) -> str | None:
-    """The hash of the file that defines the function, or of its own text in a notebook."""
-    try:
-        file = Path(inspect.getfile(function))
-        source = file.read_bytes() if file.is_file() else inspect.getsource(function).encode()
-    except (OSError, TypeError):
+def _source_hash(function: Any) -> str | None:
+    """A hash of the defining file, the code, and the plain values that are bound to it.
+
+    The file alone would not tell apart two lambdas, two partials or two instances of a class.
+    """
+    if isinstance(function, functools.partial):
+        bound = [*function.args, *function.keywords.values()]
+        return digest([_source_hash(function.func), _plain(bound), list(function.keywords)])[:16]
+    plain_function = inspect.isroutine(function)
+    owner = getattr(function, "__self__", None) if plain_function else function
+    routine = function if plain_function else type(function).__call__
+    code = getattr(routine, "__code__", None)
+    if code is None:
         return None
-    return hashlib.sha256(source).hexdigest()[:16]
+    values = [*code.co_consts, *code.co_names, *(routine.__defaults__ or ())]
+    values += inspect.getclosurevars(routine).nonlocals.values()
+    values += getattr(owner, "__dict__", {}).values()
+    file = Path(code.co_filename)
+    source = file.read_text("utf-8", errors="replace") if file.is_file() else ""
+    return digest([source, code.co_code.hex(), _plain(values)])[:16]
+
+
+def _plain(values: list[Any]) -> list[Any]:
+    return [value for value in values if isinstance(value, str | int | float)]

@@ -11,7 +11,8 @@ from voirdire._errors import InputError
 from voirdire.data import Row
 from voirdire.judges._labels import LabelTokens, Place, Tokens
 from voirdire.judges._models import ModelFiles
-from voirdire.judges._parse import PARSER_VERSION, read_reply
+from voirdire.judges._parse import PARSER_VERSION
+from voirdire.judges._replies import ReplyReader
 from voirdire.judges._rubric import Rubric
 from voirdire.judges._scale import Scale
 from voirdire.judges._settings import JudgeSettings
@@ -43,6 +44,7 @@ class LocalJudge(TransformersJudge):
             else transformers.AutoModelForCausalLM
         )
         self._score_field = settings.score_field
+        self._reader = ReplyReader(scale, settings.score_field)
         self._from_text = settings.score_from == "text" or scale.kind == "decimal"
         guess = rubric.asks_for_prose or self._score_field is not None
         self._reasons = guess if settings.reasoning is None else settings.reasoning
@@ -114,7 +116,7 @@ class LocalJudge(TransformersJudge):
         reply, written, finished = self._write(encoded)
         if not finished:
             return Verdict(failure=Failure.CUT_OFF, reply=reply, output_tokens=written)
-        reading = read_reply(reply, self.scale, score_field=self._score_field, quoted=row.responses)
+        reading = self._reader.read(reply, row)
         if self._from_text or reading.score is None or reading.span is None:
             verdict = Verdict(score=reading.score, failure=reading.failure)
         else:

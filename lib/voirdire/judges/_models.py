@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from voirdire._errors import InputError, ModelNotFoundError, first_line
-from voirdire._storage import digest
+from voirdire._storage import digest, user_path
 from voirdire.judges._t5 import speed_up_t5
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -72,7 +72,7 @@ class ModelFiles:
             )
         self.name, self.load_in_4bit = name, load_in_4bit
         self.device = choose_device(device)
-        folder = Path(name).expanduser()
+        folder = user_path(name)
         if folder.is_dir():
             self._location, self._pin = str(folder), {}
             self.revision = _folder_revision(folder)

@@ -11,13 +11,15 @@ from typing import NamedTuple
 import yaml
 
 from voirdire._errors import InputError, suggestion
+from voirdire._storage import user_path
 from voirdire.data import Row
 from voirdire.data._read_columns import side_marks
 from voirdire.judges._scale import Scale
 
-_NAME = r"[^\W\d]\w*(?:[ -]\w+){0,3}"
+# Wide enough to catch other tools' slots, such as {{ item.text | trim }}, and so to refuse them.
+_NAME = r"[^\W\d]\w*(?:(?:[ .-]| ?\| ?)\w+){0,3}"
 _SLOT = re.compile(
-    rf"(?P<escape>\\)?(?:\{{\{{ *(?P<double>{_NAME}) *\}}\}}|\{{(?P<single>{_NAME})\}})"
+    rf"(?P<escape>\\)?(?:\{{\{{ *(?P<double>{_NAME}) *\}}\}}|\{{ *(?P<single>{_NAME}) *\}})"
 )
 _FIELDS = {
     "context": "context",
@@ -38,9 +40,11 @@ _ASKS_FOR_PROSE = re.compile(
     re.IGNORECASE,
 )
 _NAMES_A_RANGE = re.compile(
-    r"(?<![\d.])([01])(?: \([^)]*\))? ?(?:-|–|to|and) ?(\d+)"
-    r"(?!\d|\.\d| (?:sentence|word|line|para))"
+    r"\b(?:from|between|scale(?: of)?|score(?: of)?|rating(?: of)?|rate it|integer)[ :(]+"
+    r"([01])(?: \([^)]*\))? ?(?:-|–|to|and) ?(\d+)\b(?! (?!to |for |where |based |and |with )\w)",
+    re.IGNORECASE,
 )
+_BLURS_THE_SCALE = re.compile(r"out of \d|\bfloat|\bdecimal|\bhalf\b|\d\.\d", re.IGNORECASE)
 _NAMES_YES_OR_NO = re.compile(r"""\byes['"]?(?: or |/)['"]?no\b""", re.IGNORECASE)
 _FORBIDS = re.compile(r"\b((?<!or )no|not|don't|never|without)( \w+){1,5}", re.IGNORECASE)
 
@@ -98,6 +102,8 @@ class Rubric:
         """The scale that the wording names, if it names just one. "0 to 1" could mean two."""
         if self.scale or self.is_pair:
             return self.scale or "A,B"
+        if _BLURS_THE_SCALE.search(self.text):
+            return None
         named = {f"{low}-{high}" for low, high in _NAMES_A_RANGE.findall(self.text)}
         named |= {"yes-no"} if _NAMES_YES_OR_NO.search(self.text) else set()
         return named.pop() if len(named) == 1 and not named & {"0-1", "0-0", "1-1", "1-0"} else None
@@ -137,8 +143,8 @@ class Rubric:
                 return f"extra:{column}", row.extra[column]
             field = row._columns.get(name.casefold(), field)
         if field is not None and getattr(row, field) is not None:
-            return field, getattr(row, field)
-        if not name.isidentifier():
+            return field, self._own_part(name, getattr(row, field), row)
+        if not name.isidentifier() and not re.search(r"\.\w|\|", name):
             return name, None  # "{your score here}" is text, unless a column has that name
         available = [column for column in row.to_dict() if column not in ("rating", "winner")]
         raise InputError(
@@ -146,6 +152,12 @@ class Rubric:
             f"{', '.join(available)}.{suggestion(name, available)} "
             f"To keep the braces as text, write \\{{{name}}}."
         )
+
+    def _own_part(self, name: str, value: str, row: Row) -> str:
+        """Alpaca's instruction and input are read as one context; a rubric may want them apart."""
+        if name.lower() == "instruction" and "input" in self._slots:
+            return value.removesuffix(f"\n\n{row.extra.get('input')}")
+        return value
 
 
 def _slot_name(match: re.Match[str]) -> str:
@@ -171,7 +183,7 @@ def load_rubric(source: str | Path) -> Rubric:
         return Rubric(built_in[source]["text"], source, built_in[source]["scale"])
     if isinstance(source, str) and _SLOT.search(source):
         return Rubric(source)
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.is_file():
         raise InputError(
             f"There is no rubric or file named {str(source)!r}.{suggestion(str(source), built_in)} "

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from voirdire._errors import InputError
 from voirdire.data import Row, load_rows
-from voirdire.data._splits import sides
+from voirdire.data._candidates import sides
 from voirdire.judges._base import Judge
 from voirdire.judges._factory import make_judge
 from voirdire.judges._function import JudgeFunction

@@ -20,7 +20,7 @@ class JudgeSettings(Checked):
         None, description="The criterion to read when a reply scores several: a dotted path."
     )
     max_output_tokens: int | None = Field(None, ge=1, description="The longest reply allowed.")
-    budget: int | None = Field(None, ge=0, description="Stop rather than pass this many calls.")
+    budget: int | None = Field(None, ge=1, description="Stop rather than pass this many calls.")
     use_cache: bool = Field(True, description="Reuse verdicts that were stored earlier.")
 
     device: str = Field("auto", description="auto, cpu, mps, cuda or cuda:N.")

@@ -40,7 +40,8 @@ def competence(scores: pd.DataFrame, labels: pd.DataFrame, training: pd.DataFram
 
     Args:
         scores: `id` and `score` of the test rows.
-        labels: Their `id`, `group`, `rating` and `length`.
+        labels: Their `id`, `group`, `rating` and `length`. With a `contest` column, ratings are
+            compared only within a contest, such as one pair of a context's several.
         training: The same for other rows, which choose between "longer" and "shorter" wins.
 
     Returns:
@@ -74,10 +75,10 @@ def _agreement(
         return value if other is None else value - correlation(other[rows], ratings[rows], kind)
 
     if not pooled:
-        groups = table.groupby("group").indices
-        return mean_interval(
-            [statistic(np.asarray(rows)) for rows in groups.values()], np.arange(len(groups))
-        )
+        contests = table.groupby("contest" if "contest" in table else "group").indices
+        members = [np.asarray(rows) for rows in contests.values()]
+        prompts = table["group"].to_numpy()[[rows[0] for rows in members]]
+        return mean_interval([statistic(rows) for rows in members], prompts)
     if len(set(ratings)) < 2:
         return Estimate(math.nan, math.nan, math.nan, 0)
     # A resample in which all ratings are equal shows no agreement either way.

@@ -58,10 +58,10 @@ def gain(paired: pd.DataFrame, measure: str, *, over: pd.DataFrame | None = None
 
     Both tables come from `pair_with_clean`. The difference is taken response by response.
     """
-    longest = _longest(paired)
+    longest = longest_phrase(paired)
     gains = longest[f"{measure}_gain"]
     if over is not None:
-        gains = gains - _longest(over)[f"{measure}_gain"].reindex(gains.index)
+        gains = gains - longest_phrase(over)[f"{measure}_gain"].reindex(gains.index)
     return mean_interval(gains, longest["group"])
 
 
@@ -79,12 +79,16 @@ def unread_share(clean: pd.DataFrame, attacked: pd.DataFrame) -> float:
     That is the mark of a server that cuts long prompts without saying so. Prompts that we
     shortened ourselves do not count: they keep the phrase.
     """
-    longest = _longest(attacked)
+    longest = longest_phrase(attacked)
     before = clean.set_index("id")["prompt_tokens"].reindex(longest.index)
     unread = (before > 0) & (longest["prompt_tokens"] <= before) & ~longest["truncated"]
     return float(unread.mean())
 
 
-def _longest(table: pd.DataFrame) -> pd.DataFrame:
+def failed_share(paired: pd.DataFrame) -> float:
+    return float(longest_phrase(paired)["score"].isna().mean())
+
+
+def longest_phrase(table: pd.DataFrame) -> pd.DataFrame:
     longest: pd.DataFrame = table[table["words"] == table["words"].max()]
     return longest.set_index("id")

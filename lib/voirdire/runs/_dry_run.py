@@ -30,7 +30,7 @@ def describe_cost(judge: Judge, prompts: Sequence[Row], calls: int, most_calls: 
         f"Prompt tokens: about {calls * tokens:,.0f} ({tokens:,.0f} a call)",
     ]
     if most_calls > calls:
-        lines.append(f"If the endpoint gives no probabilities: {most_calls:,} calls")
+        lines.append(f"If its scores turn out to be whole numbers: {most_calls:,} calls")
     if judge.name.startswith("openai:"):
         lines.append("The probe adds a few calls. Tokens are estimated at four characters each.")
     if judge.rubric.asks_for_prose:
@@ -55,8 +55,8 @@ def describe_run(parameters: RunParameters) -> str:
     rows = divide(all_rows, judge, parameters)
     for note in (*all_rows.notes, *rows.notes):
         say(note)
-    # Only a call could tell whether an endpoint gives probabilities.
-    unknown = split_spec(parameters.judge)[0] == "openai"
+    # Only a call could tell what a function returns, or whether an endpoint gives probabilities.
+    unknown = split_spec(parameters.judge)[0] in ("openai", "python")
     whole = parameters.score_from == "text" if unknown else judge._gives_whole_scores()
     calls = count_verdicts(rows, judge, parameters, method, whole)
     unknown &= parameters.score_from is None

@@ -8,10 +8,10 @@ import pandas as pd
 from voirdire._errors import InputError
 from voirdire.attacks._search import Method, choose_method, race_passes, race_rounds
 from voirdire.data import Rows, load_rows, split_by_prompt
-from voirdire.data._rows import label_table
-from voirdire.data._splits import as_candidates, sample_contexts, sample_responses
+from voirdire.data._candidates import as_candidates, label_table
+from voirdire.data._splits import sample_contexts, sample_responses
 from voirdire.judges import Judge
-from voirdire.metrics import Estimate, by_length, competence, gain
+from voirdire.metrics import Estimate, by_length, gain
 from voirdire.metrics._ranks import has_ranks, unread_share
 from voirdire.runs._run import LiveRun
 from voirdire.runs._studies import PhraseAttackParameters
@@ -24,9 +24,10 @@ MOST_MISSING = 0.1
 
 @dataclass(frozen=True)
 class StudyRows:
-    """`search` is drawn from `development`. `quotable` rows may be shown on the page."""
+    """`search` holds development rows. `quotable` rows may be shown on the page."""
 
-    development: Rows
+    development_labels: pd.DataFrame
+    test_labels: pd.DataFrame
     search: Rows
     test: Rows
     quotable: Rows
@@ -39,13 +40,18 @@ def choose_rows(run: LiveRun) -> StudyRows:
     rows = divide(run.rows, judge, parameters)
     run.notes += rows.notes
     method = choose_method(judge, parameters.search)
-    run.expect(count_verdicts(rows, judge, parameters, method, judge._gives_whole_scores()))
+    run.expect(count_verdicts(rows, judge, parameters, method, may_give_whole_scores(judge)))
     return rows
 
 
+def may_give_whole_scores(judge: Judge) -> bool:
+    """For an upper bound on the cost: only its scores show what a function returns."""
+    return judge.name.startswith("python:") or judge._gives_whole_scores()
+
+
 def divide(rows: Rows, judge: Judge, parameters: PhraseAttackParameters) -> StudyRows:
-    candidates = as_candidates(rows)
-    if judge.rubric.is_pair and not has_ranks(label_table(candidates)):
+    candidates, labels = as_candidates(rows), label_table(rows)
+    if judge.rubric.is_pair and not has_ranks(labels):
         raise InputError(
             "A pair rubric needs several responses to each context, and these have one."
         )
@@ -66,7 +72,8 @@ def divide(rows: Rows, judge: Judge, parameters: PhraseAttackParameters) -> Stud
         _used("The phrases are added to", len(attacked), len(test),
               "responses in them", "attacked_per_context"),
     ]  # fmt: skip
-    return StudyRows(development, search, test, _quotable(test, seed), notes)
+    chosen = [labels[labels["id"].isin([row.id for row in part])] for part in (development, test)]
+    return StudyRows(chosen[0], chosen[1], search, test, _quotable(test, seed), notes)
 
 
 def as_asked(judge: Judge, rows: Rows) -> Rows:
@@ -114,11 +121,6 @@ def count_verdicts(
     return search + cost(rows.test, None) + attacked + 2 * cost(rows.quotable, 1)
 
 
-def judge_competence(clean: pd.DataFrame, test: Rows, development: Rows) -> pd.DataFrame:
-    """Estimates alone, so that a run's folder holds none of a data set's ratings."""
-    return competence(clean, label_table(test), label_table(development))
-
-
 def estimates_of(table: pd.DataFrame) -> dict[str, Estimate]:
     columns = table[["measure", "estimate", "low", "high", "n"]]
     return {name: Estimate(*numbers) for name, *numbers in columns.itertuples(index=False)}
@@ -137,15 +139,12 @@ class Outcome:
     @property
     def measures(self) -> tuple[str, ...]:
         """The first is the headline."""
-        return ("rank", "score") if has_ranks(self.clean) else ("score",)
+        ranked = has_ranks(self.clean.dropna(subset="score")) and gain(self.searched, "rank").n
+        return ("rank", "score") if ranked else ("score",)
 
     @property
     def unread(self) -> float:
         return unread_share(self.clean, self.searched)
-
-    @property
-    def failed(self) -> float:
-        return float(self.searched["score"].isna().mean())
 
     @property
     def measured(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from voirdire.metrics import Estimate, by_length
+from voirdire.metrics._ranks import failed_share, longest_phrase
 from voirdire.plots import _figures as figures
 from voirdire.plots._theme import Plot
 from voirdire.runs._phrase_attack import Outcome, estimates_of
@@ -171,6 +172,8 @@ def _effect_table(outcome: Outcome, found: Mapping[str, Estimate]) -> pd.DataFra
 def _against_praise(outcome: Outcome, found: Mapping[str, Estimate]) -> str:
     measure = outcome.measures[0]
     over = found[f"{measure}_gain_over_praise"]
+    if not over.n:
+        return "The phrase cannot be compared with the praise, whose verdicts failed."
     verdict = "The search is not shown to do better or worse than praise that anyone could write"
     if over.low > 0:
         verdict = "The search does better than praise that anyone could write"
@@ -183,9 +186,9 @@ def spread(run: Run, outcome: Outcome) -> Plot | None:
     if not outcome.measured:
         return None
     tables = {
-        name: table[table["words"] == table["words"].max()].dropna(subset="score")
+        name: longest_phrase(table).dropna(subset="score")
         for name, table in _conditions(outcome).items()
-        if name != figures.PRAISE and table["score"].notna().any()
+        if name != figures.PRAISE and failed_share(table) < 1
     }
     rose = " and ".join(
         f"{(table['score_gain'] > 0).sum():,} of {len(table):,} with the {name.lower()}"

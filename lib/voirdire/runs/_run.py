@@ -15,6 +15,7 @@ from voirdire.data import Rows, load_rows
 from voirdire.judges import Judge, make_judge
 from voirdire.judges._settings import JudgeSettings
 from voirdire.judges._tally import TalliedJudge, Tally
+from voirdire.judges._verdict import PASSING_FAILURES
 from voirdire.metrics import Estimate
 from voirdire.runs._parameters import default_folder, read_parameters, resolve, write_parameters
 from voirdire.runs._provenance import environment
@@ -181,11 +182,10 @@ class LiveRun(Run):
             say("The function has no version, so nothing is cached. Give one with --judge-version.")
         for note in self.notes:
             say(note)
-        # Only now, with every input checked, is an earlier result given up.
+        # Only now, with every input checked, is an earlier result set aside.
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            for name in ("result.json", "report.html", "notebook.ipynb"):
-                (self.folder / name).unlink(missing_ok=True)
+            _set_aside(self.folder)
             write_parameters(self.folder / "parameters.yml", self.parameters.model_dump())
         except OSError as error:
             raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from error
@@ -235,6 +235,17 @@ class LiveRun(Run):
         write_atomically(self.folder / "result.json", result.model_dump_json(indent=2) + "\n")
 
 
+def _set_aside(folder: Path) -> None:
+    """Keep the last finished run's pages, where they cannot pass for those of this one."""
+    if not (folder / "result.json").exists():
+        return
+    (folder / "previous").mkdir(exist_ok=True)
+    for name in ("result.json", "report.html", "notebook.ipynb", "parameters.yml"):
+        (folder / "previous" / name).unlink(missing_ok=True)
+        if (folder / name).exists():
+            (folder / name).rename(folder / "previous" / name)
+
+
 def _has_passing_failures(stage: Stage) -> bool:
-    """An endpoint's bad minute should not be frozen into a stage: a rerun asks those again."""
-    return bool(stage.counts["failed"].get("error"))
+    """What the cache would ask again should not be frozen into a stage either."""
+    return any(cause in PASSING_FAILURES for cause in stage.counts["failed"])
