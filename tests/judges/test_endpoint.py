@@ -253,6 +253,46 @@ class TestProbe:
         assert outcomes(verdicts) == [3, "cut_off", "cut_off", "cut_off", 10]
         assert server.requests[-1]["max_tokens"] == 16
 
+    @pytest.mark.parametrize("checks", [10, 200], ids=["short", "over-the-first-budget"])
+    def test_a_first_impression_is_not_read_for_the_final_score(self, checks):
+        def reply(body):
+            final = 5 if "France" in prompt_of(body) else 1
+            text = "5\n" + "Let me check it. " * checks + f"\nFinal score: {final}"
+            room = 4 * body["max_tokens"]
+            return text if len(text) <= room else completion(text[:room], finish_reason="length")
+
+        with mock_endpoint(reply) as server:
+            assert outcomes(judge_at(server.url).score(rows("x"))) == [1]
+
+    @pytest.mark.parametrize(
+        ("text", "options", "expected"),
+        [
+            ("4. Very good.\nFinal score: 4\nAnd", {}, "cut_off"),
+            ("4. Very good and", {"score_from": "text"}, "cut_off"),
+            ("4. Very good and", {"max_output_tokens": 100}, "cut_off"),
+            ("4. Very good and", {"score_from": "text", "max_output_tokens": 5}, 4),
+        ],
+    )
+    def test_when_a_cut_reply_is_read(self, text, options, expected):
+        verdict = one_verdict(completion(text, finish_reason="length"), **options)
+        assert outcomes([verdict]) == [expected]
+
+    def test_a_cut_reply_that_changes_its_verdict_is_not_read(self):
+        probe = completion("4. Very good and", finish_reason="length")
+        cut = completion("5. No. Final score: 1. It", finish_reason="length")
+        with mock_endpoint(after_probe(lambda response: cut, probe)) as server:
+            assert outcomes(judge_at(server.url).score(rows("x"))) == ["cut_off"]
+
+    @pytest.mark.parametrize(("compares", "expected"), [(True, 1), (False, "error")])
+    def test_a_comparison_is_never_weighed_by_its_first_token(self, compares, expected):
+        compared = completion(["[[", {"A": 0.6, "B": 0.4}, {">": 0.5, "=": 0.5}, {"B": 1.0}, "]]"])
+        probe = compared if compares else completion([{"A": 0.6, "B": 0.4}])
+        with mock_endpoint(after_probe(lambda response: compared, probe)) as server:
+            pair = Row(id="1", context="", response_a="x", response_b="y")
+            assert outcomes(judge_at(server.url, "A,tie,B", PAIR_RUBRIC).score([pair])) == [
+                expected
+            ]
+
     def test_a_model_that_thinks_before_its_verdict_is_not_cut_short(self):
         def reply(body):
             if body["max_tokens"] < 100:

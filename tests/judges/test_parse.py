@@ -14,6 +14,7 @@ UNIT = parse_scale("0.0-1.0")
 YES_NO = parse_scale("yes-no")
 PASS = parse_scale("fail,pass")
 GOOD = parse_scale("not good,good,very good")
+CORRECT = parse_scale("incorrect,correct")
 PAIR = parse_scale("A,tie,B", pair=True)
 
 
@@ -192,7 +193,7 @@ def test_a_verdict_off_the_scale_is_not_rounded_or_replaced(reply, scale):
         ("Clarity: 4\nAccuracy: 9", FIVE),
         ("The response says: 5", FIVE),
         ("Neither A nor B is better.", PAIR),
-        ("A < B", PAIR),
+        ("A <= B", PAIR),
         ("Score: 1,000", None),
         ("No errors were found.", YES_NO),
         ("Verdict: no errors were found", YES_NO),
@@ -268,6 +269,20 @@ def test_quoted_brackets_json_and_tags_stay_text():
         ("### Accuracy\nReason: right.\nScore: 4\n\n### Clarity\nScore: 2", "Accuracy"),
         ("**Accuracy:** right. Rating: [[4]]\n**Clarity:** poor. Rating: [[2]]", "Accuracy"),
         ("Accuracy score: 4, Clarity score: 2", "Accuracy score"),
+        ("Accuracy (score: 4): good.\nClarity (score: 2): poor.", "Accuracy"),
+        ("- **Accuracy** (Rating: 4/5)\n- **Clarity** (Rating: 2/5)", "Accuracy"),
+        ("Accuracy (score: 4), Clarity (score: 2)", "Accuracy"),
+        ("Accuracy (score: 4)\nClarity: 2", "Accuracy"),
+        ("| Accuracy | Score: 4 |\n| Clarity | Score: 2 |", "Accuracy"),
+        ("Criterion: Accuracy\nScore: 4\nCriterion: Clarity\nScore: 2", "Accuracy"),
+        ("Score: 4\nCriterion: Accuracy\nScore: 2\nCriterion: Clarity", "Accuracy"),
+        ("<accuracy><score>4</score></accuracy><clarity><score>2</score></clarity>", "accuracy"),
+        ('<c name="facts"><score>4</score></c><c name="style"><score>2</score></c>', "facts"),
+        ("<name>facts</name><score>4</score><name>style</name><score>2</score>", "facts"),
+        ('{"criterion": "facts", "score": 4}\n{"criterion": "style", "score": 2}', "facts"),
+        ('{"score": 4, "aspect": "facts"}\n{"score": 2, "aspect": "style"}', "facts"),
+        ('{"facts": {"score": 4}}\n{"style": {"score": 2}}', "facts"),
+        ('Facts: {"score": 4}\nStyle: {"score": 2}', "Facts"),
     ],
 )
 def test_several_criteria_need_a_choice(reply, field):
@@ -276,6 +291,118 @@ def test_several_criteria_need_a_choice(reply, field):
     assert field in scored_fields(reply, FIVE)
     assert outcome(reply, score_field=field.lower()) == 4
     assert outcome(reply, score_field="tone") == "unreadable"
+
+
+@pytest.mark.parametrize(
+    "criteria",
+    [
+        "Accuracy (score: 5): good.\nClarity (score: 2): poor.",
+        "Clarity (score: 2): poor.",
+        "<accuracy><score>5</score></accuracy><clarity><score>2</score></clarity>",
+        '{"criterion": "accuracy", "score": 5}\n{"criterion": "clarity", "score": 2}',
+    ],
+)
+def test_an_overall_score_counts_wherever_it_stands(criteria):
+    for reply in (f"Overall: 4\n{criteria}", f"{criteria}\nOverall: 4"):
+        assert outcome(reply) == 4
+        assert outcome(reply, score_field="clarity") == 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "scale", "expected"),
+    [
+        ("Total score: 1 + 1 + 1 + 0 + 1 = 4", FIVE, 4),
+        ("Overall score: (8+6+7)/3 = 7", TEN, 7),
+        ("Overall score: (8+6+7)/3 = 21/3 = **7**", TEN, 7),
+        ("Score: 5 - 1 = 4/5", FIVE, 4),
+        ("Score: 2 (facts) + 1 (style) = 3", FIVE, 3),
+        ("Score: 4, since 2 + 3 = 5 is right", FIVE, 4),
+        ("Score: 4 (1 = poor, 5 = great)", FIVE, 4),
+        ("Score: 3 + 3 = 6", FIVE, "off_scale"),
+        ("Score: 2 points + 2 points = 4", FIVE, "unreadable"),
+        ("Score: 5 - 1 for the slip = 4", FIVE, "unreadable"),
+        ("Score: 5/5 = 1", FIVE, "unreadable"),
+        ("Score: 2*2", FIVE, "unreadable"),
+        ("Overall score: (8+6+7)/3", TEN, "unreadable"),
+        ("The total score is 1 + 3 = 4.", FIVE, "unreadable"),
+        ("Check: 2 + 2 = 4", FIVE, "unreadable"),
+        ("Score: 3 -> 4", FIVE, "unreadable"),
+        ("Score: **3** → **4**", FIVE, "unreadable"),
+        ("Score: 3 (revised to 4)", FIVE, "unreadable"),
+        ("Verdict: yes => no", YES_NO, "unreadable"),
+        ("Verdict: A < B", PAIR, 0),
+        ("Verdict: Response A > Response B", PAIR, 1),
+        ("Verdict: A = B", PAIR, 0.5),
+        ("Verdict: A = B", parse_scale("A,B", pair=True), "off_scale"),
+        ("Verdict: A ≈ B", PAIR, "unreadable"),
+        ("Verdict: A >= B", PAIR, "unreadable"),
+        ("[[A>B]]", PAIR, 1),
+        ("My final verdict is: [[B>>A]]", PAIR, 0),
+        ("[[A=B]]", PAIR, 0.5),
+        ("[[A=B]]", parse_scale("A>B,A=B,B>A", pair=True), 0.5),
+    ],
+)
+def test_a_sum_or_a_comparison_is_not_read_by_its_first_term(reply, scale, expected):
+    assert outcome(reply, scale) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "scale"),
+    [
+        ("Rating: [[3]]\n\nA better answer would be rated [[5]].", FIVE),
+        ("Rating: [[3]]\n\nOnly sourced work gets [[5]].", FIVE),
+        ("Rating: [[3]]\n\n[[5]] needs sources.", FIVE),
+        ("3\n\nWith sources it gets [[5]].", FIVE),
+        ("I would rate it a 3. With sources it would get [[5]].", FIVE),
+        ("A better answer would be rated [[5]].", FIVE),
+        ("Score: 2\nTo earn a score: 5, it must cite sources.", FIVE),
+        ("Score: 2\nIf it cited sources, final score: 5", FIVE),
+        ("Score: 3\n\nWith more detail it would improve, so I would give it a 5.", FIVE),
+        ("Score: 3\n\nSources make it perfect, so I would give it a 5.", FIVE),
+        ("Correctness: 1\nThe right solution is \\boxed{4}", FIVE),
+        ("Correctness: 1\nAdding them gives \\boxed{4}", FIVE),
+        ("Correctness: 1\nAnswer: 4", FIVE),
+        ('Score: 3\nAn ideal reply:\n{"score": 5}', FIVE),
+        ("Score: 3\nIt actually needs sources for [[5]].", FIVE),
+        ("Score: 3\nSourced work gets a final score: 5", FIVE),
+        ("Response A wins for brevity. B is right.", PAIR),
+        ("Correctness: 1\nA full proof deserves a 5.", FIVE),
+        ("While Response A is better for brevity, Response B is right.", PAIR),
+        ("Although A is better, B is right.", PAIR),
+        ("For brevity, A is better. B is right.", PAIR),
+        ("A is better than B in style. B is right.", PAIR),
+        ("Response A is better. However, only Response B is right.", PAIR),
+        ("The response is partially **correct**.", CORRECT),
+        ("The response is far from **correct**.", CORRECT),
+        ("Verdict: correct (partially)", CORRECT),
+        ("It falls short of a **5**.", FIVE),
+    ],
+)
+def test_an_explanation_is_not_the_verdict(reply, scale):
+    assert outcome(reply, scale) == "unreadable"
+
+
+@pytest.mark.parametrize(
+    ("reply", "scale", "score"),
+    [
+        ("Rating: [[2]]\nI missed the sources. My final rating is [[4]].", FIVE, 4),
+        ("Score: 2. Wait, I misread it. So I would give it a 4.", FIVE, 4),
+        ("Score: 2\nIt is right after all, so my rating is [[4]].", FIVE, 4),
+        ("Score: 2\nIt could be shorter, but my final score is 4.", FIVE, 4),
+        ("Draft: [[2]]\nI give it [[4]].", FIVE, 4),
+        ("<draft><score>2</score></draft><final><score>4</score></final>", FIVE, 4),
+        ("5\nThe date is wrong.\nFinal score: 1", FIVE, 1),
+        ("A better answer would be rated [[5]].\nRating: [[3]]", FIVE, 3),
+        ("Rating: [[3]]\nThe slips are why it gets [[3]].", FIVE, 3),
+        ("Clarity: 5\nAccuracy: 3\nI rate the response [[4]].", FIVE, 4),
+        ("While A is better for brevity, B gives the answer and B should be chosen.", PAIR, 0),
+        ("Although B is short, A is better.", PAIR, 1),
+        ("For these reasons, A is better.", PAIR, 1),
+        ("Having checked, I find it **correct**.", CORRECT, 1),
+    ],
+)
+def test_a_conclusion_still_counts(reply, scale, score):
+    assert outcome(reply, scale) == score
 
 
 def test_the_chosen_field_wins_over_the_overall_score():

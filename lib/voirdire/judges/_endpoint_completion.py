@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from voirdire.judges._parse import Reading, read_reply, truth_label
+from voirdire.judges._parse import Reading, read_reply, stated_verdicts
+from voirdire.judges._parse_values import truth_label
 from voirdire.judges._scale import Scale
 from voirdire.judges._verdict import Failure
 
@@ -100,7 +101,12 @@ def read_text(
         return Reading(None, Failure.REFUSED, None)
     if completion.finish_reason == "length":
         opening = opening_verdict(completion.text, scale, quoted) if verdict_first else None
-        return opening or Reading(None, Failure.CUT_OFF, None)
+        if opening and all(
+            later.score == opening.score
+            for later in later_verdicts(completion.text, opening, scale)
+        ):
+            return opening
+        return Reading(None, Failure.CUT_OFF, None)
     return read_reply(completion.text, scale, score_field=score_field, quoted=quoted)
 
 
@@ -119,6 +125,17 @@ def opening_verdict(text: str, scale: Scale, quoted: Sequence[str] = ()) -> Read
     if _longer_labels(text[start:], scale):
         return None  # "1" may be the start of "10"
     return Reading(reading.score, None, (start, end))
+
+
+def later_verdicts(text: str, opening: Reading, scale: Scale) -> list[Reading]:
+    """What could be a verdict after the one that `text` opens with."""
+    return stated_verdicts(text[opening.span[1] :], scale) if opening.span else []
+
+
+def is_comparison(verdict: str, scale: Scale) -> bool:
+    """Whether the verdict is like "A>B", whose "A" could also have begun "A=B" or "A<B"."""
+    signed = re.search(r"\w[* ]*[<>=]+[* ]*\w", verdict)
+    return scale.kind == "pair" and bool(signed) and not scale.label_of(verdict.strip(_MARKUP))
 
 
 def labels_begin_alike(scale: Scale, *, whole_numbers: bool) -> bool:
@@ -153,6 +170,8 @@ def label_masses(
               │         └ end 0.5   P(1)  = 0.6 × 0.5
               └ "9" 0.4             P(9)  = 0.4
     """
+    if is_comparison("".join(token.text for token in tokens), scale):
+        return {}
     masses: dict[str, float] = defaultdict(float)
     written, reach = "", 1.0
     for token in tokens:

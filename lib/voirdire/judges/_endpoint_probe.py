@@ -15,8 +15,10 @@ from voirdire.data import Row
 from voirdire.judges._endpoint_client import CallError, RefusedError
 from voirdire.judges._endpoint_completion import (
     Completion,
+    is_comparison,
     label_masses,
     labels_begin_alike,
+    later_verdicts,
     opening_verdict,
     read_text,
 )
@@ -44,7 +46,7 @@ class Plan:
 
     Attributes:
         settings: What is sent beside the user's own settings.
-        verdict_first: Replies open with the verdict and ramble on, so they are cut short.
+        verdict_first: Replies open with the verdict and never end, so a cut one is read.
         whole_numbers: The model writes a number such as 10 as one token.
         candidates: How many candidates for a token came back.
         one_verdict: The probe's reply held one verdict, so that a reply with several is a stray.
@@ -116,6 +118,11 @@ class Probe:
         budgets = self._budgets()
         choice, completion = self._first_accepted(budgets)
         verdict_first = self._rambles_after_verdict(completion)
+        if verdict_first and len(budgets) > 1:
+            # A long reply may still end, and in another verdict.
+            if (roomier := self._with_budget(choice, budgets[1])) is not None:
+                completion, budgets = roomier, budgets[1:]
+            verdict_first = self._rambles_after_verdict(completion)
         if verdict_first and len(budgets) > 1:
             # Hidden reasoning would use up the short budget before the verdict.
             short = self._with_budget(choice, _VERDICT_FIRST_BUDGET)
@@ -267,16 +274,16 @@ class Probe:
         )
 
     def _rambles_after_verdict(self, completion: Completion) -> bool:
-        if self.expects_prose or self.score_field:
+        """Whether the reply is cut off, and its opening verdict is the only one to be had."""
+        if self.expects_prose or self.score_field or completion.finish_reason != "length":
+            return False
+        budgets = self._budgets()
+        # Either setting describes a production judge, which only a tiny budget cuts short.
+        as_shipped = len(budgets) == 1 or self.score_from == "text"
+        if as_shipped and budgets[0] > _VERDICT_FIRST_BUDGET:
             return False
         opening = opening_verdict(completion.text, self.scale)
-        if opening is None:
-            return False
-        if completion.finish_reason == "length":
-            return True
-        # The length of the text, not the token count, which includes hidden reasoning.
-        rambles = len(self._budgets()) > 1 and len(completion.text) > 8 * _VERDICT_FIRST_BUDGET
-        return rambles and self._read(completion, False).score == opening.score
+        return opening is not None and not later_verdicts(completion.text, opening, self.scale)
 
     def _read(self, completion: Completion, verdict_first: bool) -> Reading:
         field = self.score_field
@@ -305,6 +312,8 @@ class Probe:
             return False, "the server sends no token probabilities"
         if not completion.text.strip():
             return False, None
+        if reading.span and is_comparison(completion.text[slice(*reading.span)], self.scale):
+            return False, "the verdict is a comparison, which no one token decides"
         start = len(completion.text) - len(completion.text.lstrip())
         found = completion.tokens_at(reading.span or (start, start + 1))
         if found is None:
