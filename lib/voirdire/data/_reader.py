@@ -1,9 +1,11 @@
 """Read a user's file, DataFrame or list of dicts into rows."""
 
+import gc
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +32,19 @@ _OPENING_FENCE = re.compile(r"```\w*(?=\r?\n)")
 _MARKUP_START = re.compile(r"\s*<(?:\?xml|!doctype|html|table)", re.IGNORECASE)
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Rows hold no cycles, yet the collector would scan them again and again as they pile up."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def read_rows(
     source: "str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]",
     *,
