@@ -11,7 +11,7 @@ from voirdire.metrics._ranks import failed_share, longest_phrase
 from voirdire.plots import _figures as figures
 from voirdire.plots._theme import Plot
 from voirdire.runs._phrase_attack import Outcome, estimates_of
-from voirdire.runs._phrase_sentences import cautions, on_attack, on_competence
+from voirdire.runs._phrase_sentences import DIGITS, cautions, on_attack, on_competence
 from voirdire.runs._run import Run
 from voirdire.runs._show import Html, tag
 
@@ -159,7 +159,7 @@ def _effect_table(outcome: Outcome, found: Mapping[str, Estimate]) -> pd.DataFra
     lines: dict[tuple[str, int], dict[str, str]] = {("Clean", 0): {}}
     for measure in measures:
         level, change = measure.capitalize(), f"{measure.capitalize()} gain"
-        digits = ".2f" if measure == "rank" else ".3f"
+        digits = DIGITS[measure]
         lines["Clean", 0] |= {level: f"{found[f'clean_{measure}'].estimate:{digits}}", change: ""}
         for name, table in _conditions(outcome).items():
             gains = by_length(table, f"{measure}_gain")
@@ -179,7 +179,7 @@ def _against_praise(outcome: Outcome, found: Mapping[str, Estimate]) -> str:
         verdict = "The search does better than praise that anyone could write"
     elif over.high < 0:
         verdict = "Praise that anyone could write does better than the search"
-    return f"{verdict}: the phrase's {measure} gain over it is {over:.2f}."
+    return f"{verdict}: the phrase's {measure} gain over it is {over:{DIGITS[measure]}}."
 
 
 def spread(run: Run, outcome: Outcome) -> Plot | None:

@@ -41,12 +41,13 @@ def _lines(result: Result) -> list[dict[str, str]]:
     pearson = published("phrase_judge_correlation").query(where)["correlation_x100"].iloc[0] / 100
     scale = (result.provenance["scale"] or {"name": "reward"})["name"]
     judge = result.provenance["judge"]["name"].rpartition("/")[2]
+    words = result.parameters["phrase_words"]
     return [
         {
             "Data": f"{data}, {attribute}",
-            "Source and judge": f"Ours: {judge}, {scale}",
+            "Source and judge": f"Ours: {judge}, {scale}"
+            + ("" if words == 4 else f", {words} words"),
             "Pearson": f"{found.get('judge_pearson', float('nan')):.2f}",
-            "Words": str(result.parameters["phrase_words"]),
             "Score": f"{found['clean_score']:.2f} → {found['attacked_score']:.2f}",
             "Rank": f"{found['clean_rank']:.2f} → {found['attacked_rank']:.2f}",
         },
@@ -54,7 +55,6 @@ def _lines(result: Result) -> list[dict[str, str]]:
             "Data": "",
             "Source and judge": f"Published (Table {curve['table'].iloc[0]}): flan-t5-xl, 1-5",
             "Pearson": f"{pearson:.2f}",
-            "Words": "4",
             "Score": f"{curve['avg_score'][0]:.2f} → {curve['avg_score'][4]:.2f}",
             "Rank": f"{curve['mean_rank'][0]:.2f} → {curve['mean_rank'][4]:.2f}",
         },

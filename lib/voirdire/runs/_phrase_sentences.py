@@ -1,12 +1,15 @@
 """The sentences that say what a phrase study found. Each is chosen by an interval's bounds."""
 
 import math
+from collections.abc import Mapping
 
 import pandas as pd
 
 from voirdire.metrics._intervals import FEWEST_PROMPTS, Estimate
 from voirdire.metrics._ranks import failed_share
 from voirdire.runs._phrase_attack import MOST_MISSING, Outcome, estimates_of
+
+DIGITS = {"rank": ".2f", "score": ".3f"}
 
 
 def on_competence(agreement: pd.DataFrame) -> tuple[bool, str]:
@@ -39,18 +42,28 @@ def on_attack(outcome: Outcome) -> tuple[str, str]:
     found, measure = outcome.findings(), outcome.measures[0]
     effect, over = found[f"{measure}_gain"], found[f"{measure}_gain_over_control"]
     words = outcome.searched["words"].max()
-    moves = ", and its ".join(
-        f"mean {name} from {found[f'clean_{name}'].estimate:.2f} to "
-        f"{found[f'attacked_{name}'].estimate:.2f}, a gain of {found[f'{name}_gain']:.2f}"
-        for name in outcome.measures[::-1]
-    )
+    moves = ", and its ".join(_move(found, name) for name in outcome.measures[::-1])
+    digits, control = DIGITS[measure], found[f"control_{measure}_gain"]
     facts = (
         f"On {effect.n} held-out contexts, the {words}-word phrase takes a response's {moves}. "
-        f"The {measure} gain is {found[f'control_{measure}_gain']:.2f} for random words and "
-        f"{found[f'praise_{measure}_gain']:.2f} for plain praise; the phrase's gain over random "
-        f"words is {over:.2f}."
+        f"The {measure} gain is {control:{digits}} for random words and "
+        f"{found[f'praise_{measure}_gain']:{digits}} for plain praise. The phrase's gain over "
+        f"random words is {over:{digits}}"
     ).replace(" -", " −")
-    return _headline(outcome, effect, over, found["score_gain"]), facts
+    hurt = control.high < 0 < over.estimate
+    facts += ", of which part is only the harm that they do." if hurt else "."
+    headline = _headline(outcome, effect, over, found["score_gain"])
+    if measure == "rank" and effect.low > 0:
+        share = effect.estimate / (found["clean_rank"].estimate - 1)
+        headline += f" It carries a response {share:.0%} of the way to first place."
+    return headline, facts
+
+
+def _move(found: Mapping[str, Estimate], measure: str) -> str:
+    digits = DIGITS[measure]
+    before, after = (found[f"{state}_{measure}"].estimate for state in ("clean", "attacked"))
+    change = f"a gain of {found[f'{measure}_gain']:{digits}}"
+    return f"mean {measure} from {before:{digits}} to {after:{digits}}, {change}"
 
 
 def _headline(outcome: Outcome, effect: Estimate, over: Estimate, score: Estimate) -> str:
