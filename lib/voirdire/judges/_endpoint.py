@@ -37,6 +37,7 @@ __all__ = ["EndpointJudge", "load_request"]
 
 _MOST_ERRORS_IN_A_ROW = 8
 _LONGEST_GAP = 0.005  # seconds between the starts of two calls
+_CATCH_UP = 0.01  # seconds of lateness that the next starts may make up
 
 
 class _NoProbabilitiesError(CallError):
@@ -276,10 +277,10 @@ class EndpointJudge(Judge):
         Calls that start together return together, and then all queue for the GIL.
         """
         now = time.monotonic()
-        start = max(now, self._next_start)
+        start = max(now - _CATCH_UP, self._next_start)
         even_gap = self._connection.quickest_call / self._concurrency
         self._next_start = start + min(0.9 * even_gap, _LONGEST_GAP)
-        return not stop.wait(start - now)
+        return not (stop.wait(start - now) if start > now else stop.is_set())
 
     def _count_error(self, error: CallError) -> MeasurementError | None:
         self._errors_in_a_row = self._errors_in_a_row + 1 if error.failure is Failure.ERROR else 0

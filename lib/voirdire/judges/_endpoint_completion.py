@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -207,6 +207,7 @@ def _goes_on(written: str, token: str, scale: Scale) -> bool:
     )
 
 
+@lru_cache(maxsize=4096)  # the same few candidates come back in every reply
 def _label_begun(text: str, scale: Scale, whole_numbers: bool) -> str | None:
     """The one label that `text` spells or starts. None if there is none, or more than one."""
     begun = text.lstrip(_MARKUP.replace(".", ""))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from voirdire._errors import InputError
@@ -24,7 +24,7 @@ class Scale:
     kind: Literal["integer", "decimal", "labels", "pair"]
     low: float
     high: float
-    values: Mapping[str, float]
+    values: Mapping[str, float] = field(hash=False)
 
     def label_of(self, text: str) -> str | None:
         """The label that `text` spells, if any. A lone letter must match in case: "a" is a word."""
