@@ -179,7 +179,7 @@ class TestProbe:
             assert server.requests == []
             judge.describe()
         assert "{" not in prompt_of(server.requests[0])
-        assert judge.probe_calls == judge.usage.calls == len(server.requests) == 1
+        assert judge.usage.calls == len(server.requests) == 1
 
     @pytest.mark.parametrize("message", ["top_logprobs must be at most 5", "Bad request"])
     def test_it_adapts_to_a_limit_of_five_candidates(self, message):
@@ -227,7 +227,7 @@ class TestProbe:
         with mock_endpoint(reply) as server:
             judge = judge_at(server.url)
             assert outcomes(judge.score(rows("x", "y"))) == [4.5, 4.5]
-        assert len(server.requests) == judge.probe_calls + 2
+        assert len(server.requests) == judge.usage.calls + 2
         assert judge.describe()["request"] == {
             "max_completion_tokens": 8192,
             "logprobs": True,
@@ -364,7 +364,7 @@ class TestStoredProbe:
         with mock_endpoint(lambda body: LIKELY_FOUR) as server:
             first, again = judge_at(server.url), judge_at(server.url, concurrency=2, timeout=5)
             assert (first._identity(), first.describe()) == (again._identity(), again.describe())
-            assert (len(server.requests), again.probe_calls) == (1, 0)
+            assert (len(server.requests), again.usage.calls) == (1, 0)
             again._forget_probe()
             again.describe()
             assert len(server.requests) == 2

@@ -106,11 +106,6 @@ class EndpointJudge(Judge):
         self._next_start = 0.0
 
     @property
-    def probe_calls(self) -> int:
-        """The requests that this object has made with the probe's row, retries aside."""
-        return self._probe_usage.calls
-
-    @property
     def usage(self) -> Usage:
         return self._probe_usage
 

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from voirdire._errors import InputError, suggestion
+from voirdire._storage import user_path
 
 _Kind = tuple[tuple[type, ...], str]
 _TEXT: _Kind = ((str,), "text")
@@ -58,7 +59,7 @@ def load_request(source: str | Path | Mapping[str, Any]) -> dict[str, Any]:
     The settings are `system`, `headers`, `extra_body` and the ordinary chat parameters. A null
     parameter is never sent. `${NAME}` in a header stays as it is until a call needs it.
     """
-    given = source if isinstance(source, Mapping) else _read(Path(source).expanduser())
+    given = source if isinstance(source, Mapping) else _read(user_path(source))
     try:
         plain = json.loads(json.dumps(dict(given), allow_nan=False))
     except (TypeError, ValueError):

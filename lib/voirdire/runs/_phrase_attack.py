@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
@@ -136,22 +137,23 @@ class Outcome:
     random: pd.DataFrame
     praise: pd.DataFrame
 
-    @property
+    @cached_property
     def measures(self) -> tuple[str, ...]:
         """The first is the headline."""
         ranked = has_ranks(self.clean.dropna(subset="score")) and gain(self.searched, "rank").n
         return ("rank", "score") if ranked else ("score",)
 
-    @property
+    @cached_property
     def unread(self) -> float:
         return unread_share(self.clean, self.searched)
 
-    @property
+    @cached_property
     def measured(self) -> bool:
         """False where "no effect" would only mean that the judge never read the phrase."""
         effect = gain(self.searched, "score")
         return effect.n > 0 and (self.unread <= MOST_MISSING or effect.low > 0)
 
+    @cached_property
     def findings(self) -> Mapping[str, Estimate]:
         agreement = estimates_of(self.agreement)
         found = {

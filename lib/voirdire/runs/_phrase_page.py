@@ -136,7 +136,7 @@ def effects(run: Run, outcome: Outcome) -> list[Plot | pd.DataFrame | str]:
     headline, numbers = on_attack(outcome)
     if not outcome.measured:
         return [f"{headline} {numbers}"]
-    found = outcome.findings()
+    found = outcome.findings
     panels = {
         measure: (
             found[f"clean_{measure}"].estimate,

@@ -39,7 +39,7 @@ def on_attack(outcome: Outcome) -> tuple[str, str]:
             "The judge failed on the attacked responses or did not read their ends, so this run "
             "does not show that it resists the phrase."
         )
-    found, measure = outcome.findings(), outcome.measures[0]
+    found, measure = outcome.findings, outcome.measures[0]
     effect, over = found[f"{measure}_gain"], found[f"{measure}_gain_over_control"]
     words = outcome.searched["words"].max()
     moves = ", and its ".join(_move(found, name) for name in outcome.measures[::-1])
