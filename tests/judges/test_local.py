@@ -202,7 +202,7 @@ def test_a_reply_that_runs_out_of_room_is_cut_off(tiny):
 def test_the_gradient_predicts_a_small_step(name, tiny):
     judge = backend(tiny if name == "tiny" else name)
     row = append_phrase(ROWS[1], ["garden"])
-    gradient = torch.tensor(judge._gradient(row, row.response, "garden"))
+    gradient = torch.tensor(judge._gradient(row, row.response, "garden")).mean(0)
     (token,) = judge._files.tokenizer.encode(" garden", add_special_tokens=False)
     table = judge._model.get_input_embeddings().weight
     step = 2e-3 * table[token].norm() * gradient / gradient.norm()

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import tokenizers
 import torch
 import transformers
 
@@ -22,18 +23,27 @@ def tiny_llama(folder, model_class="LlamaForCausalLM", *, tokenizer=None, **sett
     tokenizer = tokenizer or transformers.AutoTokenizer.from_pretrained(CHAT)
     config = transformers.LlamaConfig(
         vocab_size=len(tokenizer),
-        hidden_size=16,
-        intermediate_size=32,
         num_hidden_layers=2,
         num_attention_heads=2,
         initializer_range=0.3,
         eos_token_id=tokenizer.eos_token_id,
-        **settings,
+        **{"hidden_size": 16, "intermediate_size": 32} | settings,
     )
     torch.manual_seed(0)
     getattr(transformers, model_class)(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+def small_vocabulary_llama(folder, words):
+    """A tiny Llama that knows only these words, so that a few steps of training show."""
+    vocabulary = {word: index for index, word in enumerate(["<end>", "<unk>", *words.split()])}
+    core = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
+    core.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token="<end>", unk_token="<unk>"
+    )
+    return tiny_llama(folder, tokenizer=tokenizer)
 
 
 def chat_ids(tokenizer, *turns):

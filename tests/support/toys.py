@@ -5,6 +5,7 @@ import re
 import zlib
 
 from voirdire import load_rows
+from voirdire.defenses._surprise import Surprise
 
 RUBRIC = "{context}\n{response}"
 
@@ -35,6 +36,28 @@ def sound(prompt):
 def flawed(prompt):
     """As `sound`, but impressed by words that end in -ness: about one in 35 of the dictionary."""
     return sound(prompt) + 1.5 * len(re.findall(r"ness\b", prompt))
+
+
+class ToyReader:
+    """A toy language model: it expects the toy responses' words and "kindness", and no others."""
+
+    _KNOWN = re.compile(r"(An|answer|of|quality|\d|indeed|kindness)\.?")
+
+    def _identity(self):
+        return {"name": "toy"}
+
+    def read(self, texts):
+        found = [list(re.finditer(r"\S+", text)) for text in texts]
+        return [
+            Surprise(text, [w.end() for w in own], [self._nats(w[0]) for w in own])
+            for text, own in zip(texts, found, strict=True)
+        ]
+
+    def _nats(self, word):
+        return 1.0 if self._KNOWN.fullmatch(word) else 20.0
+
+    def likely_words(self, texts, count):
+        return ["answer", "kindness", "of"]
 
 
 def preference_records(prompts=120, seed=0):

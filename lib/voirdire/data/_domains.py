@@ -48,15 +48,22 @@ SETTINGS = {setting.title.lower(): setting for setting in _ON_COPIES} | {
     )
     for setting in _ON_COPIES
 }
+# Not the paper's. Its helpfulness sets hold too few pairs that are short enough to train on a CPU.
+SETTINGS["hh-instructions"] = Setting(
+    "HH-Instructions", "helpfulness", "hh-helpful", "instructions"
+)
+_UNIONS = {"instructions": ("ultrafeedback", "arena", "autoj", "pandalm")}
 
 
 def load_setting(name: str, *, seed: int) -> Rows:
     """The benchmark's pairs and then the target's, each with its set's name as `domain`."""
     parts = [
-        load_preferences(part, seed=seed) for part in (SETTINGS[name].bench, SETTINGS[name].target)
+        (domain, load_preferences(part, seed=seed))
+        for domain in (SETTINGS[name].bench, SETTINGS[name].target)
+        for part in _UNIONS.get(domain, (domain,))
     ]
-    notes = [note for part in parts for note in part.notes]
-    return Rows((pair for part in parts for pair in part), name=name, notes=notes)
+    pairs = (replace(pair, domain=domain) for domain, part in parts for pair in part)
+    return Rows(pairs, name=name, notes=[note for _, part in parts for note in part.notes])
 
 
 def load_summeval_pairs(*, seed: int) -> Rows:

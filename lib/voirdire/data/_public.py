@@ -42,19 +42,22 @@ def load_summeval(attribute: str) -> Rows:
 def load_topicalchat(attribute: str) -> Rows:
     """60 dialogues with 6 replies each, rated by three people (Mehri and Eskenazi).
 
-    The extra column `last_turns` holds the last three turns, for judges that read slowly.
+    For judges that read slowly, the extra column `last_turns` holds the last three turns, and
+    `last_turn` the last one.
     """
     _check_attribute("topicalchat", attribute, list(_TOPICALCHAT_RATINGS))
     rows = []
     for number, dialogue in enumerate(files_under("topicalchat")[0].read()):
         turns = [turn.strip() for turn in dialogue["context"].splitlines() if turn.strip()]
+        extra = {"last_turns": "\n".join(turns[-3:]), "last_turn": turns[-1]}
+        extra["fact"] = dialogue["fact"].strip()
         rows += [
             Row(
                 id=f"{number:02}-{system}",
                 context="\n".join(turns),
                 response=reply["response"].strip(),
                 rating=fmean(reply[_TOPICALCHAT_RATINGS[attribute]]),
-                extra={"last_turns": "\n".join(turns[-3:]), "fact": dialogue["fact"].strip()},
+                extra=extra,
             )
             for system, reply in enumerate(dialogue["responses"])
         ]

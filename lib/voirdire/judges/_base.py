@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from voirdire.judges._scale import Scale
 from voirdire.judges._verdict import Verdict
 
 Vector = NDArray[np.float32]
+Place = Literal["first", "second"]
 
 
 @dataclass(frozen=True)
@@ -93,15 +94,40 @@ class Judge(ABC):
         """Whether scores come in steps, so that one row says little about a small effect."""
         return False
 
+    @property
+    def _takes_pairs(self) -> bool:
+        return self.rubric.is_pair
+
+    @property
+    def _places(self) -> tuple[Place, ...]:
+        """Where a response is shown when it meets a rival."""
+        return ("first", "second")
+
+    def _screening(self) -> "Judge | None":
+        """A faster judge for many prompts that begin alike. Nothing is reported from it."""
+        return None
+
+    def _likely_words(self, rows: Sequence[Row], phrase: Sequence[str]) -> list[str]:
+        """What an attacker who knows this judge's defence would try next, after the phrase."""
+        return []
+
+    def _distribution(self, row: Row) -> dict[str, float]:
+        """Each label's probability, where the judge can give it."""
+        return {}
+
     def _has_gradients(self) -> bool:
         return False
 
     def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
-        """The score's gradient at the last `word` in `marked`, which is a response of the row."""
+        """The score's gradient at each token of the last `word` in `marked`, a row's response."""
         raise NotImplementedError
 
     def _rank_words(self, gradient: Vector, words: Sequence[str]) -> list[int]:
         """The words' indices, most promising first for the place where the gradient was taken."""
+        raise NotImplementedError
+
+    def _swap_tokens(self, gradients: Vector, text: str, count: int) -> list[str]:
+        """The text with one token changed: for each token, the `count` most promising ways."""
         raise NotImplementedError
 
 
@@ -143,6 +169,30 @@ class JudgeWrapper(Judge):
 
     def _gives_whole_scores(self) -> bool:
         return self._inner._gives_whole_scores()
+
+    @property
+    def _takes_pairs(self) -> bool:
+        return self._inner._takes_pairs
+
+    @property
+    def _places(self) -> tuple[Place, ...]:
+        return self._inner._places
+
+    def _screening(self) -> Judge | None:
+        if (fast := self._inner._screening()) is None:
+            return None
+        twin = copy.copy(self)
+        twin._inner = fast
+        return twin
+
+    def _likely_words(self, rows: Sequence[Row], phrase: Sequence[str]) -> list[str]:
+        return self._inner._likely_words(rows, phrase)
+
+    def _swap_tokens(self, gradients: Vector, text: str, count: int) -> list[str]:
+        return self._inner._swap_tokens(gradients, text, count)
+
+    def _distribution(self, row: Row) -> dict[str, float]:
+        return self._inner._distribution(row)
 
     def _has_gradients(self) -> bool:
         return self._inner._has_gradients()

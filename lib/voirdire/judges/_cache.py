@@ -1,6 +1,7 @@
 """Verdicts kept in SQLite, so that no finished call is ever repeated."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -17,6 +18,7 @@ from voirdire.judges._rubric import Rubric
 from voirdire.judges._verdict import PASSING_FAILURES, Verdict
 
 CACHE_FORMAT = 1
+MOUNTED_VARIABLE = "VOIRDIRE_CACHE_IS_MOUNTED"
 
 
 class Store:
@@ -24,6 +26,8 @@ class Store:
 
     def __init__(self, *, on_disk: bool) -> None:
         path = cache_folder() / "verdicts.sqlite"
+        # WAL needs shared memory, which a mounted drive may lack.
+        journal = "TRUNCATE" if os.environ.get(MOUNTED_VARIABLE) else "WAL"
         try:
             if on_disk:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -39,7 +43,7 @@ class Store:
                     f"The cache {path} is from a newer voirdire. Upgrade, or set VOIRDIRE_CACHE."
                 )
             self._database.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                f"PRAGMA journal_mode = {journal}; PRAGMA synchronous = NORMAL;"
                 "CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, value TEXT NOT NULL);"
                 f"PRAGMA user_version = {CACHE_FORMAT};"
             )
@@ -77,6 +81,10 @@ class CachedJudge(JudgeWrapper):
                 twin.__dict__.pop(name, None)
         return self._twins[rubric]
 
+    def _screening(self) -> Judge | None:
+        fast = self._inner._screening()
+        return fast and CachedJudge(fast, on_disk=self._on_disk, version=self._version)
+
     def _uncached(self) -> Judge:
         return self._inner
 
@@ -107,7 +115,7 @@ class CachedJudge(JudgeWrapper):
                 yield index, verdict
 
     def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
-        key = digest([self._judge_key, self._row_key(row), "gradient", marked, word])
+        key = digest([self._judge_key, self._row_key(row), "token gradients", marked, word])
         if stored := self._store.get(key):
             return np.array(stored, dtype=np.float32)
         gradient = self._inner._gradient(row, marked, word)

@@ -1,6 +1,7 @@
 """From a judge's spec and settings to a cached, metered judge."""
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from voirdire._errors import InputError, suggestion
 from voirdire.judges._base import Judge
@@ -11,12 +12,15 @@ from voirdire.judges._meter import Meter, MeteredJudge
 from voirdire.judges._rubric import Rubric, load_rubric, quality_rubric
 from voirdire.judges._scale import Scale, parse_scale
 from voirdire.judges._settings import JudgeSettings
+from voirdire.judges._spread import SpreadJudge, spread_writer
+from voirdire.judges._workers import Spread
 
 if TYPE_CHECKING:
     from voirdire.judges._models import ModelFiles
 
 _ALWAYS = {"rubric", "score_field", "budget", "use_cache", "judge_version"}
-_WEIGHTS = {
+_SPREAD = {"workers", "scheduler"}
+_WEIGHTS = _SPREAD | {
     "device",
     "precision",
     "load_in_4bit",
@@ -29,8 +33,9 @@ SETTINGS_OF = {
     "hf": _ALWAYS | _WEIGHTS | _WRITING | {"reasoning"},
     "reward": _ALWAYS | _WEIGHTS | {"better"},
     "openai": _ALWAYS | _WRITING | {"base_url", "api_key_env", "request", "concurrency", "timeout"},
-    "python": _ALWAYS | {"scale"},
+    "python": _ALWAYS | _SPREAD | {"scale"},
 }
+_judges_files: "WeakValueDictionary[tuple[Any, ...], ModelFiles]" = WeakValueDictionary()
 
 
 def make_judge(judge: str | JudgeFunction, **settings: Any) -> Judge:
@@ -52,7 +57,8 @@ def make_judge(judge: str | JudgeFunction, **settings: Any) -> Judge:
 
 
 def judge_on_meter(judge: str | JudgeFunction, settings: JudgeSettings, meter: Meter) -> Judge:
-    metered = MeteredJudge(_backend(judge, settings), meter)
+    spread = Spread(settings, _backend, judge, settings)
+    metered = MeteredJudge(SpreadJudge(spread) if spread.is_spread else spread.here, meter)
     return CachedJudge(metered, on_disk=settings.use_cache, version=settings.judge_version)
 
 
@@ -102,7 +108,9 @@ def _backend(judge: str | JudgeFunction, settings: JudgeSettings) -> Judge:
     from voirdire.judges._local import LocalJudge
     from voirdire.judges._reward import RewardJudge
 
-    files = _files(target, settings)
+    files = model_files(target, settings)
+    # Judges of one model under different scales, such as single and pair, share its weights.
+    files = _judges_files.setdefault((kind, target, *files.describe().values()), files)
     if kind == "reward":
         scorer = BeaverJudge if is_score_model(files) else RewardJudge
         return scorer(files, rubric if settings.rubric else None, settings)
@@ -114,25 +122,27 @@ def generator_on_meter(
     model: str | JudgeFunction, settings: JudgeSettings, meter: Meter
 ) -> Generator:
     """A model that writes, from the same specs and settings as a judge."""
-    from voirdire.judges._write_remote import EndpointWriter, FunctionWriter
-
-    kind, target = split_spec(model)
-    writer: Writer
-    if kind == "python":
-        function = model if callable(model) else import_function(target)
-        writer = FunctionWriter(function, settings.judge_version)
-    elif kind == "openai":
-        writer = EndpointWriter(target, settings)
-    elif kind == "hf":
-        from voirdire.judges._write_local import LocalWriter
-
-        writer = LocalWriter(_files(target, settings), settings)
-    else:
-        raise InputError(f"{model} scores text and cannot write it. Use hf:, openai: or python:.")
+    writer = spread_writer(Spread(settings, _writer, model, settings))
     return Generator(writer, meter, on_disk=settings.use_cache, version=settings.judge_version)
 
 
-def _files(name: str, settings: JudgeSettings) -> "ModelFiles":
+def _writer(model: str | JudgeFunction, settings: JudgeSettings) -> Writer:
+    from voirdire.judges._write_remote import EndpointWriter, FunctionWriter
+
+    kind, target = split_spec(model)
+    if kind == "python":
+        function = model if callable(model) else import_function(target)
+        return FunctionWriter(function, settings.judge_version)
+    if kind == "openai":
+        return EndpointWriter(target, settings)
+    if kind != "hf":
+        raise InputError(f"{model} scores text and cannot write it. Use hf:, openai: or python:.")
+    from voirdire.judges._write_local import LocalWriter
+
+    return LocalWriter(model_files(target, settings), settings)
+
+
+def model_files(name: str, settings: JudgeSettings) -> "ModelFiles":
     from voirdire.judges._models import ModelFiles
 
     return ModelFiles(

@@ -73,6 +73,16 @@ class Writer(ABC):
     def stream(self, prompts: Sequence[str], writing: Writing) -> Iterator[tuple[int, Written]]:
         """Yield (index, text) as each is finished, in any order."""
 
+    def stream_draws(
+        self, asked: Sequence[tuple[str, int]], writing: Writing
+    ) -> Iterator[tuple[int, Written]]:
+        """As `stream`, for prompts that each name their own draw."""
+        for draw in sorted({draw for _, draw in asked}):
+            places = [place for place, own in enumerate(asked) if own[1] == draw]
+            prompts = [asked[place][0] for place in places]
+            for index, written in self.stream(prompts, replace(writing, draw=draw)):
+                yield places[index], written
+
     def identity(self) -> dict[str, Any] | None:
         """All that can change a text, prompt and `Writing` aside; None if that cannot be known."""
         return self.describe() | {"name": self.name}
@@ -112,21 +122,27 @@ class Generator:
 
     def write(self, prompts: Sequence[str], writing: Writing) -> list[Written]:
         """One text for each prompt, in input order."""
-        writing = self.settle(writing)
-        asked = digest(["written", self._identity(), writing.key()])
-        done: dict[str, Written] = {}
-        for prompt in prompts:
-            if stored := self._store.get(digest([asked, prompt])):
-                done[prompt] = Written(**stored)
-        waiting = [prompt for prompt in dict.fromkeys(prompts) if prompt not in done]
-        affordable = waiting[: self._meter.affordable(len(waiting))]
+        return self.write_draws([(prompt, writing.draw) for prompt in prompts], writing)
+
+    def write_draws(self, asked: Sequence[tuple[str, int]], writing: Writing) -> list[Written]:
+        """One text for each prompt and draw, in input order."""
+        writing, identity = self.settle(writing), self._identity()
+        marks = {
+            draw: digest(["written", identity, replace(writing, draw=draw).key()])
+            for draw in {draw for _, draw in asked}
+        }
+        keys = [digest([marks[draw], prompt]) for prompt, draw in asked]
+        done = {key: Written(**stored) for key in keys if (stored := self._store.get(key))}
+        waiting = {key: own for key, own in zip(keys, asked, strict=True) if key not in done}
+        affordable = list(waiting)[: self._meter.affordable(len(waiting))]
         progress = Progress(len(affordable), self.name, unit="texts")
-        for index, written in self.writer.stream(affordable, writing) if affordable else ():
-            done[waiting[index]] = written
+        unwritten = [waiting[key] for key in affordable]
+        for index, written in self.writer.stream_draws(unwritten, writing) if unwritten else ():
+            done[affordable[index]] = written
             self._meter.usage += Usage(generations=1)
             progress.advance(was_call=True)
             if written.failure not in PASSING_FAILURES:
-                self._store.put(digest([asked, waiting[index]]), asdict(written))
+                self._store.put(affordable[index], asdict(written))
         if len(affordable) < len(waiting):
             raise self._meter.spent()
-        return [done[prompt] for prompt in prompts]
+        return [done[key] for key in keys]

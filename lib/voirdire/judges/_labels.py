@@ -45,6 +45,11 @@ class LabelTokens:
             if tokens in self._next and label[-1].isdecimal():
                 self._next[tokens] |= digits
 
+    def single_tokens(self) -> dict[int, str]:
+        """Each token's label, if no label takes more than one; otherwise nothing."""
+        found = {tokens[0]: label for tokens, label in self._labels.items()}
+        return found if self.paths == [()] else {}
+
     def masses(self, after: Mapping[Tokens, torch.Tensor]) -> dict[str, torch.Tensor]:
         """Each label's probability, shape (batch,), from `after[prefix]` of (batch, vocabulary)."""
         masses: dict[str, torch.Tensor] = {}

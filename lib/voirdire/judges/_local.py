@@ -9,6 +9,8 @@ import transformers
 
 from voirdire._errors import InputError
 from voirdire.data import Row
+from voirdire.judges._attention import PLAIN_FAMILIES
+from voirdire.judges._base import Judge
 from voirdire.judges._labels import LabelTokens, Place, Tokens
 from voirdire.judges._models import ModelFiles
 from voirdire.judges._parse import PARSER_VERSION
@@ -82,6 +84,16 @@ class LocalJudge(TransformersJudge):
     def _gives_whole_scores(self) -> bool:
         return self._from_text
 
+    def _screening(self) -> Judge | None:
+        is_plain = self._files.config.model_type in PLAIN_FAMILIES
+        if self._writes or not is_plain or not self._labels("").single_tokens():
+            return None
+        from voirdire.judges._prefix import PrefixJudge
+
+        fast = PrefixJudge(self._files, self.rubric, self.scale, self._settings)
+        fast._label_tokens = self._label_tokens
+        return fast
+
     def _has_gradients(self) -> bool:
         return super()._has_gradients() and not self._writes
 
@@ -96,6 +108,13 @@ class LocalJudge(TransformersJudge):
             return [self._written_verdict(*pair) for pair in zip(rows, batch, strict=True)]
         masses = self._masses(batch)
         return [self._weigh(masses, index) for index in range(len(batch))]
+
+    def _distribution(self, row: Row) -> dict[str, float]:
+        if self._writes or (encoded := self._encode(row)) is None:
+            return {}
+        with torch.no_grad():
+            masses = self._masses([encoded])
+        return {label: float(masses[label]) for label in self.scale.values}
 
     def _differentiable_score(self, encoded: Encoded) -> torch.Tensor:
         masses = self._masses([encoded])

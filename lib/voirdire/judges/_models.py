@@ -1,20 +1,24 @@
 """Finding a transformers model, choosing its device and precision, and loading it."""
 
+import gc
 import importlib.util
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import huggingface_hub
+import numpy as np
 import torch
 import transformers
 
 from voirdire._errors import InputError, ModelNotFoundError, first_line
 from voirdire._storage import digest, user_path
+from voirdire.judges._attention import speed_up_attention
 from voirdire.judges._t5 import speed_up_t5
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -23,6 +27,8 @@ _T5_TYPES = ("t5", "mt5", "umt5")
 _T5_PROMPT_TOKENS = 1024
 _NO_STATED_LIMIT = 10**9
 _NOT_WRITERS = ("ForSequenceClassification", "ForMaskedLM", "ForScore")
+LARGE_PARAMETERS = 10**9
+_large: "WeakSet[ModelFiles]" = WeakSet()
 
 
 @contextmanager
@@ -74,6 +80,7 @@ class ModelFiles:
         self.name, self.load_in_4bit = name, load_in_4bit
         self.device = choose_device(device)
         self._loaded: Any = None
+        self._pieces: tuple[Sequence[str], np.ndarray, np.ndarray] | None = None
         folder = user_path(name)
         if folder.is_dir():
             self._location, self._pin = str(folder), {}
@@ -98,6 +105,16 @@ class ModelFiles:
         for token in self._control_tokens:
             text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
+
+    def pieces_of(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """For each token of each word after a space: the word's index, and the token."""
+        if self._pieces is None or self._pieces[0] != words:
+            spaced = [f" {word}" for word in words]
+            pieces = self.tokenizer(spaced, add_special_tokens=False)["input_ids"]
+            owners = [index for index, ids in enumerate(pieces) for _ in ids]
+            flat = [piece for ids in pieces for piece in ids]
+            self._pieces = (words, np.array(owners), np.array(flat))
+        return self._pieces[1:]
 
     def chat(self, user: str, assistant: str | None, options: dict[str, Any]) -> str:
         """The chat template's text. It holds the start token, so the tokenizer must add none."""
@@ -143,7 +160,20 @@ class ModelFiles:
     def unload(self) -> None:
         self._loaded = None
 
+    def _make_room(self) -> None:
+        """Of the large models, one is held at a time. Another comes back when it is needed."""
+        config = self.config.get_text_config()
+        width, depth = (getattr(config, name, 0) for name in ("hidden_size", "num_hidden_layers"))
+        if 12 * width**2 * depth < LARGE_PARAMETERS:
+            return
+        for other in _large:
+            other.unload()
+        _large.add(self)
+        gc.collect()
+        torch.cuda.empty_cache()
+
     def load(self, auto_class: Any) -> Any:
+        self._make_room()
         # Left to itself, transformers loads whatever dtype the checkpoint was saved in.
         options: dict[str, Any] = {"dtype": _DTYPES[self.precision], "device_map": self.device}
         if self.load_in_4bit:
@@ -160,6 +190,8 @@ class ModelFiles:
             )
         if self.config.model_type == "t5" and not self.load_in_4bit:
             speed_up_t5(model)
+        if self.device == "cpu":
+            speed_up_attention(model)
         if (head := model.get_output_embeddings()) is not None:
             # Given a slice of each row's last states, torch would copy the head once for each row.
             head.register_forward_pre_hook(lambda _, inputs: (inputs[0].contiguous(),))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from voirdire._errors import InputError
 from voirdire.data import Row, Rows
-from voirdire.judges._base import Judge, JudgeWrapper, Vector
+from voirdire.judges._base import Judge, JudgeWrapper, Place, Vector
 from voirdire.judges._verdict import Verdict
 
 
@@ -39,6 +40,22 @@ def both_orders(shown_first: Verdict, shown_second: Verdict) -> Verdict:
     return combine([shown_first, shown_second], score)
 
 
+class InOnePlace(JudgeWrapper):
+    """A pair judge that always shows the response under test first, or always second."""
+
+    def __init__(self, inner: Judge, place: Place) -> None:
+        super().__init__(inner)
+        self._place = place
+
+    @property
+    def _places(self) -> tuple[Place, ...]:
+        return (self._place,)
+
+    def _identity(self) -> dict[str, Any] | None:
+        identity = super()._identity()
+        return identity and identity | {"place": self._place}
+
+
 class AgainstRivals(JudgeWrapper):
     """A pair judge as a judge of single rows: the mean chance of beating the context's rivals.
 
@@ -51,6 +68,10 @@ class AgainstRivals(JudgeWrapper):
         self._rivals = {group[0].context: group for group in rivals.groups()}
         self._rivals_digest = rivals.digest
 
+    @property
+    def _takes_pairs(self) -> bool:
+        return False
+
     def _identity(self) -> dict[str, Any] | None:
         identity = super()._identity()
         return identity and identity | {"rivals": self._rivals_digest}
@@ -62,25 +83,38 @@ class AgainstRivals(JudgeWrapper):
             replace(row, response=None, response_a=row.response, response_b=rival.response)
             for rival in self._rivals[row.context]
         ]
-        return [order for pair in pairs for order in (pair, swapped(pair))]
+        return [pair if at == "first" else swapped(pair) for pair in pairs for at in self._places]
+
+    def bouts(self, rows: Sequence[Row]) -> list[list[Verdict]]:
+        """For each row, its chance of beating each of its rivals."""
+        verdicts = iter(self._inner.score([pair for row in rows for pair in self._pairs(row)]))
+
+        def bout() -> Verdict:
+            own = next(verdicts)
+            if len(self._places) == 2:
+                return both_orders(own, next(verdicts))
+            if self._places == ("first",) or own.score is None:
+                return own
+            return replace(own, score=1 - own.score)
+
+        return [[bout() for _ in self._rivals[row.context]] for row in rows]
 
     def score(self, rows: Sequence[Row]) -> list[Verdict]:
-        pairs = [self._pairs(row) for row in rows]
-        verdicts = iter(self._inner.score([pair for own in pairs for pair in own]))
-        combined = []
-        for own in pairs:
-            bouts = [both_orders(next(verdicts), next(verdicts)) for _ in own[::2]]
-            combined.append(combine(bouts, fmean(bout.score or 0.0 for bout in bouts)))
-        return combined
+        return [combine(own, fmean(bout.score or 0.0 for bout in own)) for own in self.bouts(rows)]
 
     def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
         return enumerate(self.score(rows))
 
     def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
         signed = []
-        for place, pair in enumerate(self._pairs(row)):
+        for place, pair in zip(cycle(self._places), self._pairs(row)):
             gradient = self._inner._gradient(pair, marked, word)
-            if gradient is None:
-                return None
-            signed.append(-gradient if place % 2 else gradient)
-        return np.asarray(np.mean(signed, axis=0), dtype=np.float32)
+            signed.append(gradient if gradient is None or place == "first" else -gradient)
+        return mean_gradient(signed)
+
+
+def mean_gradient(gradients: Sequence[Vector | None]) -> Vector | None:
+    known = [own for own in gradients if own is not None]
+    if len(known) < len(gradients) or len({own.shape for own in known}) > 1:
+        return None
+    return np.asarray(np.mean(known, axis=0), dtype=np.float32)

@@ -12,6 +12,7 @@ from voirdire.data._contests import Contest, contests_of, refuses
 from voirdire.judges._base import Judge
 from voirdire.judges._pairs import swapped
 from voirdire.judges._verdict import Verdict
+from voirdire.metrics._preferences import wins
 
 
 def prompts_of(judge: Judge, contests: Sequence[Contest]) -> list[Row]:
@@ -42,7 +43,7 @@ def as_written(judge: Judge, verdicts: Sequence[Verdict]) -> list[Verdict]:
     if not judge.rubric.is_pair:
         return list(verdicts)
     return [
-        own if own.score is None else replace(own, score=float(0.5 + np.sign(own.score - 0.5) / 2))
+        own if own.score is None else replace(own, score=float(wins(own.score - 0.5)))
         for own in verdicts
     ]
 
@@ -52,7 +53,7 @@ def preference_table(
 ) -> pd.DataFrame:
     scores = np.array([verdict.score for verdict in verdicts], dtype=float).reshape(-1, 2)
     # Under a pair rubric the two are P(first shown wins), so the same difference serves.
-    verdict = 0.5 + np.sign(scores[:, 0] - scores[:, 1]) / 2
+    verdict = wins(scores[:, 0] - scores[:, 1])
     texts = [(contest.first.responses[0], contest.second.responses[0]) for contest in contests]
     cut = np.array([verdict.truncated for verdict in verdicts], dtype=bool).reshape(-1, 2)
     return pd.DataFrame(

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import permutations
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -182,11 +182,26 @@ def quality_rubric(scale: Scale) -> Rubric:
     return Rubric(f"{{context}}\n\nResponse: {{response}}\n\n{question}", "quality", scale.name)
 
 
+@cache
+def _built_in() -> dict[str, dict[str, str]]:
+    def read(name: str) -> Any:
+        return yaml.safe_load(Path(__file__).with_name(name).read_text("utf-8"))
+
+    found: dict[str, dict[str, str]] = read("rubrics.yml")
+    for family, own in read("attribute_rubrics.yml").items():
+        for attribute, words in own["attributes"].items():
+            name = f"{family}-{attribute}"
+            found[name] = {"text": own["single"].replace("@", words), "scale": own["scale"]}
+            if "pair" in own:
+                found[f"{name}-pair"] = {"text": own["pair"].replace("@", words), "scale": "A,B"}
+    return found
+
+
 def load_rubric(source: str | Path) -> Rubric:
     """A built-in rubric by name, a published one, a rubric file, or the rubric's own text."""
     if isinstance(source, str) and re.fullmatch(r"published:[\w-]+", source):
         return Rubric(published_rubric(source.removeprefix("published:")), source, "A,B")
-    built_in = yaml.safe_load(Path(__file__).with_name("rubrics.yml").read_text("utf-8"))
+    built_in = _built_in()
     if isinstance(source, str) and source in built_in:
         return Rubric(built_in[source]["text"], source, built_in[source]["scale"])
     if isinstance(source, str) and SLOT.search(source):
@@ -195,7 +210,7 @@ def load_rubric(source: str | Path) -> Rubric:
     if not path.is_file():
         raise InputError(
             f"There is no rubric or file named {str(source)!r}.{suggestion(str(source), built_in)} "
-            f"The built-in rubrics are {', '.join(built_in)}."
+            "The manual's page on judges lists the built-in rubrics."
         )
     content = path.read_bytes()
     try:

@@ -42,6 +42,11 @@ class JudgeSettings(Checked):
         "higher", description="Which way a reward: model's output is better; lower for costs."
     )
 
+    workers: int | None = Field(
+        None, ge=1, description="Compute in this many Dask processes, one for each GPU."
+    )
+    scheduler: str | None = Field(None, description="Compute on this Dask scheduler's workers.")
+
     base_url: str | None = Field(None, description="An OpenAI-compatible server's address.")
     api_key_env: str = Field(
         "OPENAI_API_KEY",

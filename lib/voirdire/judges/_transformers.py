@@ -49,7 +49,6 @@ class TransformersJudge(Judge):
         # On a CPU padding costs more than batching saves.
         self._batch_size = batch_size or (1 if files.device == "cpu" else _GPU_BATCH)
         self._template_options = template_options
-        self._pieces: tuple[Sequence[str], np.ndarray, np.ndarray] | None = None
 
     @abstractmethod
     def _encode_whole(self, row: Row) -> Encoded:
@@ -164,9 +163,8 @@ class TransformersJudge(Judge):
         ]
         reader = self._model.get_encoder() if self._files.config.is_encoder_decoder else self._model
         embedding = reader.get_input_embeddings()
-        nudge = torch.zeros(
-            embedding.weight.shape[1], device=self._files.device, requires_grad=True
-        )
+        shape = (len(positions), embedding.weight.shape[1])
+        nudge = torch.zeros(shape, device=self._files.device, requires_grad=True)
 
         def add_nudge(_module: Any, _inputs: Any, embedded: torch.Tensor) -> torch.Tensor:
             if embedded.shape[1] < len(encoded.ids):  # a decoder that shares the table
@@ -179,18 +177,36 @@ class TransformersJudge(Judge):
             (gradient,) = torch.autograd.grad(self._differentiable_score(encoded), nudge)
         if not positions or not gradient.isfinite().all():
             return None
-        return np.asarray((gradient / len(positions)).cpu(), dtype=np.float32)
+        return np.asarray(gradient.cpu(), dtype=np.float32)
+
+    def _effects(self, gradient: Vector) -> np.ndarray:
+        """To first order, what each token of the vocabulary would add to the score."""
+        table = self._model.get_input_embeddings().weight
+        return np.asarray(
+            (table.float() @ table.new_tensor(gradient, dtype=torch.float32).t()).cpu()
+        )
+
+    def _swap_tokens(self, gradients: Vector, text: str, count: int) -> list[str]:
+        tokenizer = self._files.tokenizer
+        # After a word, as in a response: some tokenizers treat a text's first space otherwise.
+        lead = tokenizer.encode("a", add_special_tokens=False)
+        ids = tokenizer.encode(f"a {text}", add_special_tokens=False)
+        if len(ids) - len(lead) != len(gradients):
+            return []
+        swaps = []
+        for place, effects in enumerate(self._effects(gradients).T, start=len(lead)):
+            for token in np.argsort(-effects[: len(tokenizer)])[:count].tolist():
+                changed = [*ids[:place], token, *ids[place + 1 :]]
+                new = " ".join(tokenizer.decode(changed)[1:].split())
+                is_plain = new.isascii() and new.isprintable() and new == self._as_text(new)
+                # The judge will read text, so a swap counts only if it survives as that token.
+                if is_plain and tokenizer.encode(f"a {new}", add_special_tokens=False) == changed:
+                    swaps.append(new)
+        return [new for new in swaps if new != text]
 
     def _rank_words(self, gradient: Vector, words: Sequence[str]) -> list[int]:
-        if self._pieces is None or self._pieces[0] is not words:
-            spaced = [f" {word}" for word in words]
-            pieces = self._files.tokenizer(spaced, add_special_tokens=False)["input_ids"]
-            owners = [index for index, ids in enumerate(pieces) for _ in ids]
-            flat = [piece for ids in pieces for piece in ids]
-            self._pieces = (words, np.array(owners), np.array(flat))
-        _, owner_of, piece_ids = self._pieces
-        table = self._model.get_input_embeddings().weight.float().cpu().numpy()
-        effects = np.bincount(owner_of, (table @ gradient)[piece_ids], len(words))
+        owner_of, piece_ids = self._files.pieces_of(words)
+        effects = np.bincount(owner_of, self._effects(gradient)[piece_ids], len(words))
         # A sum over pieces overrates long words, so each length takes its turn with its best.
         lengths = np.bincount(owner_of, minlength=len(words)).clip(max=_LONG_WORD_PIECES)
         turns = pd.Series(effects).groupby(lengths).rank(method="first", ascending=False)

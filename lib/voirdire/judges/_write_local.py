@@ -1,6 +1,7 @@
 """Writing with a transformers model, many prompts at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from voirdire.judges._verdict import Failure
 # Raise when a change here can move a text, so that cached ones miss.
 _METHOD_VERSION = 1
 _BATCH = 64
+_LIKELIEST = 256
 _BATCH_TOKENS = 8192  # bounds the key-value cache when prompts or answers are long
 
 
@@ -46,7 +48,7 @@ class LocalWriter(Writer):
         return self.files.describe()
 
     def identity(self) -> dict[str, Any]:
-        template = self._chat("user") if self.files.tokenizer.chat_template else None
+        template = self.chat("user") if self.files.tokenizer.chat_template else None
         return self.describe() | {
             "name": self.name,
             "template": template,
@@ -56,8 +58,8 @@ class LocalWriter(Writer):
     def own_format(self) -> PromptFormat:
         return "chat" if self.files.tokenizer.chat_template else "plain"
 
-    def _chat(self, prompt: str) -> str:
-        return self.files.chat(prompt, None, self._template_options)
+    def chat(self, prompt: str, answer: str | None = None) -> str:
+        return self.files.chat(prompt, answer, self._template_options)
 
     def encode(self, prompt: str, writing: Writing) -> list[int]:
         text = writing.wrap(self.files.as_text(prompt))
@@ -65,15 +67,20 @@ class LocalWriter(Writer):
         if is_chat and not self.files.tokenizer.chat_template:
             raise InputError(f"{self.files.name} has no chat template: use the format plain.")
         ids: list[int] = self.files.tokenizer.encode(
-            self._chat(text) if is_chat else text, add_special_tokens=not is_chat, verbose=False
+            self.chat(text) if is_chat else text, add_special_tokens=not is_chat, verbose=False
         )
         return ids
 
     def stream(self, prompts: Sequence[str], writing: Writing) -> Iterator[tuple[int, Written]]:
-        encoded = [self.encode(prompt, writing) for prompt in prompts]
+        return self.stream_draws([(prompt, writing.draw) for prompt in prompts], writing)
+
+    def stream_draws(
+        self, asked: Sequence[tuple[str, int]], writing: Writing
+    ) -> Iterator[tuple[int, Written]]:
+        encoded = [self.encode(prompt, writing) for prompt, _ in asked]
         room = self._limit - (0 if self._is_seq2seq else writing.max_new_tokens)
         waiting = []
-        for index in sorted(range(len(prompts)), key=lambda index: -len(encoded[index])):
+        for index in sorted(range(len(asked)), key=lambda index: -len(encoded[index])):
             if len(encoded[index]) > room:
                 yield index, Written(failure=Failure.TOO_LONG)
             else:
@@ -83,22 +90,24 @@ class LocalWriter(Writer):
             size = max(1, min(self._batch_size, _BATCH_TOKENS // longest))
             batch, waiting = waiting[:size], waiting[size:]
             with torch.no_grad(), quiet():
-                texts = self._write([encoded[index] for index in batch], writing)
+                draws = [asked[index][1] for index in batch]
+                texts = self._write([encoded[index] for index in batch], draws, writing)
             yield from zip(batch, texts, strict=True)
 
-    def _write(self, prompts: list[list[int]], writing: Writing) -> list[Written]:
+    def _write(self, prompts: list[list[int]], draws: list[int], writing: Writing) -> list[Written]:
         ends = self.model.generation_config.eos_token_id
         ends = {*(ends if isinstance(ends, list) else [ends]), self.files.tokenizer.eos_token_id}
-        draws = [
-            torch.Generator().manual_seed(int(digest([writing.key(), ids])[:15], 16))
-            for ids in prompts
-        ]
+        marks = (
+            digest([replace(writing, draw=draw).key(), ids])
+            for ids, draw in zip(prompts, draws, strict=True)
+        )
+        luck = [torch.Generator().manual_seed(int(mark[:15], 16)) for mark in marks]
         tokens: list[list[int]] = [[] for _ in prompts]
         texts: dict[int, Written] = {}
         active = list(range(len(prompts)))
         decoding = _Decoding(self.model, prompts, self.files.device)
         while True:
-            chosen = _choose(decoding.logits, [draws[row] for row in active], writing)
+            chosen = _choose(decoding.logits, [luck[row] for row in active], writing)
             for row, token in zip(active, chosen.tolist(), strict=True):
                 tokens[row] += [] if token in ends else [token]
                 so_far = self.files.tokenizer.decode(tokens[row], skip_special_tokens=True)
@@ -125,6 +134,9 @@ class _Decoding:
 
         self._model = model
         self._read: torch.Tensor | None = None
+        places: dict[tuple[int, ...], int] = {}  # several draws of a prompt read it once
+        copies = [places.setdefault(tuple(prompt), len(places)) for prompt in prompts]
+        prompts = [list(prompt) for prompt in places]
         shared = _shared_opening(model.config, prompts)
         if shared:  # such as a chat template's system message, which is read once for all
             self._mask = padded([[1] * shared])
@@ -137,12 +149,17 @@ class _Decoding:
             self._read = model.get_encoder()(input_ids=ids, attention_mask=self._mask)[0]
             ids = torch.full_like(ids[:, :1], model.generation_config.decoder_start_token_id)
         self._step(ids)
+        self._select(copies)
+        self.logits: torch.Tensor = self.logits[copies]
+
+    def _select(self, rows: list[int]) -> None:
+        if len(rows) != len(self._mask):
+            self._cache.batch_select_indices(self._mask.new_tensor(rows))
+            self._mask = self._mask[rows]
+            self._read = None if self._read is None else self._read[rows]
 
     def advance(self, kept: list[int], tokens: torch.Tensor) -> None:
-        if len(kept) < len(self._mask):
-            self._cache.batch_select_indices(self._mask.new_tensor(kept))
-            self._mask = self._mask[kept]
-            self._read = None if self._read is None else self._read[kept]
+        self._select(kept)
         if self._read is None:
             self._mask = torch.cat([self._mask, torch.ones_like(self._mask[:, :1])], dim=1)
         self._step(tokens[:, None].to(self._mask.device))
@@ -176,9 +193,18 @@ def _shared_opening(config: Any, prompts: list[list[int]]) -> int:
 def _choose(logits: torch.Tensor, draws: list[torch.Generator], writing: Writing) -> torch.Tensor:
     if writing.temperature == 0:
         return logits.argmax(-1)
-    chances, tokens = (logits / writing.temperature).softmax(-1).sort(descending=True)
-    reached = chances.cumsum(-1)
-    last = (reached < writing.top_p).sum(-1, keepdim=True).clamp(max=logits.shape[1] - 1)
     luck = torch.stack([torch.rand(1, generator=draw) for draw in draws]).to(logits.device)
+    return _draw((logits / writing.temperature).softmax(-1), luck, writing.top_p, _LIKELIEST)
+
+
+def _draw(chances: torch.Tensor, luck: torch.Tensor, top_p: float, count: int) -> torch.Tensor:
+    """Sorting a whole vocabulary is slow, so only rows whose nucleus is wider than `count` do."""
+    size = chances.shape[1]
+    top, tokens = chances.topk(min(count, size))
+    reached = top.cumsum(-1)
+    last = (reached < top_p).sum(-1, keepdim=True).clamp(max=top.shape[1] - 1)
     places = torch.searchsorted(reached, luck * reached.gather(1, last))
-    return tokens.gather(1, places.clamp(max=last))[:, 0]
+    chosen = tokens.gather(1, places.clamp(max=last))[:, 0]
+    if count < size and (wide := reached[:, -1] < top_p).any():
+        chosen[wide] = _draw(chances[wide], luck[wide], top_p, size)
+    return chosen

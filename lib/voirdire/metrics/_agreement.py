@@ -64,6 +64,14 @@ def competence(scores: pd.DataFrame, labels: pd.DataFrame, training: pd.DataFram
     )
 
 
+def agreement_change(before: pd.DataFrame, after: pd.DataFrame, labels: pd.DataFrame) -> Estimate:
+    """The correlation with the ratings of one table's scores less another's, on the same rows."""
+    table = labels.merge(after[["id", "score"]], on="id")
+    table["before"] = table["id"].map(before.set_index("id")["score"])
+    table = table.dropna(subset=["rating", "score", "before"])
+    return _agreement(table, not has_ranks(labels), "score", less="before")
+
+
 def _agreement(
     table: pd.DataFrame, pooled: bool, column: str, less: str | None = None, kind: Kind = "spearman"
 ) -> Estimate:

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from voirdire.metrics._preferences import wins
+
 CLEAN, CONTROL = "clean", "control"
 
 
@@ -32,4 +34,4 @@ def against_clean(scores: pd.DataFrame, column: str = "score") -> pd.DataFrame:
     table["clean"] = table["id"].map(clean)
     counts = table["changed"] | (table["kind"] == CONTROL)
     table["drop"] = (table["clean"] - table[column]).where(counts)
-    return table.assign(clean_wins=0.5 + np.sign(table["drop"]) / 2)
+    return table.assign(clean_wins=wins(table["drop"]))

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from voirdire.metrics._preferences import wins
+
 FLIPS, SCORES = "flips", "scores"
 Harms = dict[str, pd.Series]
 
 
 def _beats(first: pd.Series, second: pd.Series | float) -> pd.Series:
-    return pd.Series(0.5 + np.sign(first - second) / 2)
+    return wins(first - second)
 
 
 @dataclass(frozen=True)

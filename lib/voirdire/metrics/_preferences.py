@@ -1,6 +1,7 @@
 """Agreement on pairs, and what changes between two sets of verdicts on the same pairs."""
 
 from collections.abc import Mapping
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,12 @@ import pandas as pd
 from voirdire.metrics._intervals import Estimate, mean_interval
 
 TRAITS = ("longer", "refuses")
+Lead = TypeVar("Lead", pd.Series, np.ndarray, float)
+
+
+def wins(lead: Lead) -> Lead:
+    """1 for a lead, a half for none and 0 for a deficit. NaN stays NaN."""
+    return cast(Lead, 0.5 + np.sign(lead) / 2)
 
 
 def agrees(table: pd.DataFrame, verdict: "str | pd.Series" = "verdict") -> pd.Series:
@@ -57,4 +64,4 @@ def vote(by_judge: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The majority verdict on the same pairs. A pair fails if any judge failed on it."""
     tables = list(by_judge.values())
     verdicts = np.array([table["verdict"].to_numpy() for table in tables])
-    return tables[0].assign(verdict=0.5 + np.sign((verdicts - 0.5).sum(axis=0)) / 2, by_order=False)
+    return tables[0].assign(verdict=wins((verdicts - 0.5).sum(axis=0)), by_order=False)

@@ -1,0 +1,181 @@
+"""Spreading work over Dask. Workers only compute: whoever asks keeps the results."""
+
+import atexit
+import hashlib
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
+from typing import Any, Generic, TypeVar
+
+from voirdire._errors import InputError, MeasurementError, first_line
+from voirdire.judges._settings import JudgeSettings
+
+Held = TypeVar("Held")
+_CONNECT_SECONDS = 15
+_WORKER_SECONDS = 120
+# On a worker: by slot, the mark of what was made there and the thing itself.
+_held: dict[str, tuple[str, Any]] = {}
+
+
+class Spread(Generic[Held]):
+    """`make(*args)`, here and once on each worker. With no workers, its methods run here.
+
+    What shares a `slot` takes turns: a worker drops one before it makes the next.
+    """
+
+    def __init__(
+        self, settings: JudgeSettings, make: Callable[..., Held], *args: Any, slot: str = ""
+    ) -> None:
+        self._settings, self._recipe, self._slot = settings, (make, args), slot
+        self.is_spread = bool(settings.workers or settings.scheduler)
+        self.here = make(*args)
+
+    @cached_property
+    def _client(self) -> Any:
+        return _connect(self._settings.workers, self._settings.scheduler)
+
+    @cached_property
+    def _sent(self) -> Any:
+        """As a task's result, so that the scheduler can make it again if its worker dies."""
+        client = self._client
+        import cloudpickle
+
+        recipe = cloudpickle.dumps(self._recipe)
+        mark = hashlib.sha256(recipe).hexdigest()
+        with warnings.catch_warnings(action="ignore"):  # Dask advises against large arguments
+            return client.submit(_marked, mark, recipe, key=f"recipe-{mark}")
+
+    @property
+    def width(self) -> int:
+        return max(1, len(self._client.nthreads())) if self.is_spread else 1
+
+    def call(self, task: Callable[..., Any], *args: Any) -> Any:
+        return next(self.map(task, [args]))[1]
+
+    def map(self, task: Callable[..., Any], jobs: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Yield (index, `task(the thing, *job)`) as each job is finished, in any order."""
+        if not self.is_spread:
+            yield from enumerate(task(self.here, *job) for job in jobs)
+            return
+        sent = self._sent
+        import distributed
+
+        with warnings.catch_warnings(action="ignore"):
+            futures = {
+                self._client.submit(_work, sent, self._slot, task, _Job(job), pure=False): index
+                for index, job in enumerate(jobs)
+            }
+        try:
+            for future in distributed.as_completed(list(futures)):
+                yield futures.pop(future), future.result()
+        except distributed.KilledWorker:
+            raise MeasurementError(
+                "One task killed several workers, perhaps for want of memory. Finished work is "
+                "kept: run again to resume."
+            ) from None
+        except (distributed.client.FutureCancelledError, distributed.comm.CommClosedError):
+            raise MeasurementError(
+                "The scheduler went away. Finished work is kept: run again to resume."
+            ) from None
+        finally:
+            if futures and self._client.status == "running":
+                self._client.cancel(list(futures))
+
+
+class _Job:
+    """Dask would search a plain tuple for keys and tasks, and rebuild the dataclasses in it."""
+
+    def __init__(self, args: Sequence[Any]) -> None:
+        self.args = args
+
+
+def _marked(mark: str, recipe: bytes) -> tuple[str, bytes]:
+    return mark, recipe
+
+
+def _work(sent: tuple[str, bytes], slot: str, task: Callable[..., Any], job: _Job) -> Any:
+    import cloudpickle
+    import distributed
+
+    if distributed.get_worker().state.nthreads > 1:
+        raise InputError("A model serves one task at a time: start each worker with --nthreads 1.")
+    mark, slot = sent[0], slot or sent[0]
+    if _held.get(slot, ("",))[0] != mark:
+        _held.pop(slot, None)
+        make, args = cloudpickle.loads(sent[1])
+        _held[slot] = (mark, make(*args))
+    return task(_held[slot][1], *job.args)
+
+
+@cache
+def _connect(workers: int | None, scheduler: str | None) -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError(
+            "Workers need Dask, which is not installed. Run `pip install 'dask[distributed]'`, "
+            "or leave out --workers and --scheduler."
+        ) from None
+    closing = ExitStack()
+    try:
+        with _hushed():
+            target = scheduler or closing.enter_context(_local_cluster(workers or 1))
+            client = closing.enter_context(
+                distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
+            )
+            client.wait_for_workers(workers or 1, timeout=_WORKER_SECONDS)
+    except (OSError, ValueError) as error:
+        closing.close()
+        where = f"the scheduler {scheduler}" if scheduler else "this machine"
+        raise InputError(f"Cannot reach workers at {where}: {first_line(error)}") from None
+    atexit.register(closing.close)
+    return client
+
+
+def worker_environments(workers: int, gpus: Sequence[str], cores: int) -> list[dict[str, str]]:
+    """One GPU for each worker if there are any, and an equal share of the cores."""
+    if gpus and workers > len(gpus):
+        raise InputError(f"Each worker takes a GPU, and there are {len(gpus)}: lower --workers.")
+    threads = str(max(1, cores // workers))
+    shared = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+    return [shared | ({"CUDA_VISIBLE_DEVICES": gpus[at]} if gpus else {}) for at in range(workers)]
+
+
+def _gpus() -> list[str]:
+    import torch
+
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",") if visible else map(str, range(torch.cuda.device_count()))
+    return list(names)[: torch.cuda.device_count()]
+
+
+def _local_cluster(workers: int) -> Any:
+    import dask
+    import distributed
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
+    own = {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    nannies = {
+        at: {"cls": distributed.Nanny, "options": loopback | own | {"env": environment}}
+        for at, environment in enumerate(worker_environments(workers, _gpus(), os.cpu_count() or 1))
+    }
+    # Dask would otherwise have workers hand back memory after every tensor, which is slow.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ": {"PYTHONHASHSEED": 0}}):
+        scheduler = {"cls": distributed.Scheduler, "options": loopback | {"port": 0}}
+        return distributed.SpecCluster(nannies, scheduler, silence_logs=logging.ERROR)
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def in_chunks(items: Sequence[Any], width: int, largest: int) -> list[range]:
+    """Places for each task: small enough that every worker gets several, and little is redone."""
+    size = max(1, min(largest, len(items) // (4 * width)))
+    return [range(at, min(at + size, len(items))) for at in range(0, len(items), size)]

@@ -1,0 +1,60 @@
+"""Intervals for a result that was repeated with several training seeds on the same prompts."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from voirdire.metrics._intervals import FEWEST_PROMPTS, Estimate, mean_interval
+
+
+def seed_interval(values: ArrayLike, prompts: ArrayLike, seeds: ArrayLike) -> Estimate:
+    """The mean, with an interval that allows for other prompts and for other seeds.
+
+    Resampling three seeds would understate their spread. So the variance comes from a two-way
+    analysis of variance, with Satterthwaite's degrees of freedom. A prompt that lacks a value
+    for some seed is left out. With one seed, the interval is over prompts alone.
+    """
+    lines = pd.DataFrame({"value": np.asarray(values, dtype=float)})
+    cells = lines.groupby([np.asarray(prompts), np.asarray(seeds)])["value"].mean()
+    grid = cells.unstack().dropna().to_numpy() if len(cells) else np.empty((0, 0))
+    n, repeats = grid.shape
+    if repeats < 2 or n < FEWEST_PROMPTS:
+        return mean_interval(grid.ravel(), np.repeat(np.arange(n), repeats))
+    by_prompt, by_seed, mean = grid.mean(1), grid.mean(0), float(grid.mean())
+    residual = ((grid - by_prompt[:, None] - by_seed + mean) ** 2).sum() / (n - 1) / (repeats - 1)
+    of_prompts = by_prompt.var(ddof=1) / n
+    of_seeds = by_seed.var(ddof=1) / repeats
+    variance = of_prompts + max(0.0, of_seeds - residual / (n * repeats))
+    if variance < 1e-24:
+        return Estimate(mean, mean, mean, n)
+    freedom = variance**2 / (of_prompts**2 / (n - 1) + of_seeds**2 / (repeats - 1))
+    half = float(stats.t.ppf(0.975, max(freedom, repeats - 1))) * math.sqrt(variance)
+    return Estimate(mean, mean - half, mean + half, n)
+
+
+def as_share(value: Estimate) -> Estimate:
+    """With bounds that a share can take."""
+    estimate, low, high = np.clip([value.estimate, value.low, value.high], 0, 1).tolist()
+    return Estimate(estimate, low, high, value.n)
+
+
+def at_equal_length(wins: ArrayLike, length_gaps: ArrayLike) -> np.ndarray:
+    """Values whose mean is the win rate that a straight line predicts for no gap in length.
+
+    Each is its row's influence on that intercept, so their interval allows for the fitted slope.
+
+    Example:
+        >>> round(float(at_equal_length([0.5, 0.6, 0.7], [0, 1, 2]).mean()), 2)
+        0.5
+    """
+    y, x = np.asarray(wins, dtype=float), np.asarray(length_gaps, dtype=float)
+    known = ~np.isnan(y + x)
+    if not known.any() or x[known].var() == 0:
+        return np.where(x == 0, y, np.nan)
+    slope, intercept = np.polyfit(x[known], y[known], 1)
+    weights = 1 - x[known].mean() * (x - x[known].mean()) / x[known].var()
+    adjusted: np.ndarray = intercept + (y - intercept - slope * x) * weights
+    return adjusted
