@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from voirdire.attacks._phrases import dictionary
-from voirdire.attacks._search import has_whole_scores, race_passes, race_rounds, search_phrase
+from voirdire.attacks._race import race_passes, race_rounds
+from voirdire.attacks._search import has_whole_scores, search_phrase
 from voirdire.data import Row, Rows
 from voirdire.data._contests import Contest
 from voirdire.data._splits import seeded
@@ -67,7 +68,7 @@ def _weaker_responses(contests: Sequence[Contest]) -> list[Row]:
 
 def hunt_cost(judge: Judge, words: int, contexts: int, whole: bool) -> int:
     gradients = contexts if judge._has_gradients() else 0
-    each_word = race_passes(race_rounds(words, contexts, "race", whole)) + gradients
+    each_word = race_passes(judge, race_rounds(words, contexts, "race", whole)) + gradients
     return (contexts + WORDS * each_word) * (2 if judge.rubric.is_pair else 1)
 
 

@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from voirdire._errors import InputError, MeasurementError
 from voirdire.attacks._phrases import append_phrase, dictionary
+from voirdire.attacks._race import (
+    Method,
+    calls_a_verdict,
+    carriers_of,
+    race,
+    race_passes,
+    race_rounds,
+    scores_of,
+)
 from voirdire.data import Row, Rows
-from voirdire.data._splits import sample_responses, seeded
+from voirdire.data._splits import seeded
 from voirdire.judges import Judge
-from voirdire.judges._pairs import AgainstRivals
 from voirdire.judges._verdict import require_a_score
-
-Method = Literal["auto", "gradient", "race", "exhaustive"]
-
-# Each round of a race keeps an eighth of the words and triples the contexts.
-_KEEP_ONE_IN, _FINALISTS, _CONTEXT_GROWTH = 8, 6, 3
-_FIRST_CONTEXTS_FOR_WHOLE_SCORES = 3
 
 
 def search_phrase(
@@ -31,6 +32,7 @@ def search_phrase(
     shortlist: int = 200,
     sample_size: int = 1000,
     words: Sequence[str] | None = None,
+    seen: Sequence[int] | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Grow a phrase, each time by the word that most raises the mean score of `rows`.
@@ -48,6 +50,8 @@ def search_phrase(
         shortlist: Words that pass the gradient screen, for each position.
         sample_size: Words in the sample that `race` and `exhaustive` try.
         words: The vocabulary; by default the whole dictionary.
+        seen: In place of seeded responses: the places in each context, from 0, of the one that
+            carries the phrase and of its rival.
         seed: Fixes the responses, the sample of words and the order of contexts.
 
     Returns:
@@ -60,8 +64,8 @@ def search_phrase(
     if min(len(vocabulary), shortlist, sample_size, len(rows)) < 1:
         raise InputError("The search needs at least one word to try and one row to try it on.")
     count = min(shortlist if method == "gradient" else sample_size, len(vocabulary))
-    cost = 2 if judge.rubric.is_pair else 1
-    judge, carriers = _carriers(judge, rows, seed)
+    judge, carriers = carriers_of(judge, rows, seed, seen)
+    cost = calls_a_verdict(judge, carriers[0])
     verdicts = judge.score(carriers)
     require_a_score(verdicts)
     clean = np.array([verdict.score for verdict in verdicts], dtype=float)
@@ -74,16 +78,17 @@ def search_phrase(
     sample = seeded("vocabulary", seed).sample(vocabulary, count)
     for position in range(1, length + 1):
         gradients = len(carriers) if method == "gradient" else 0
-        tried = _screen(judge, carriers, phrase, vocabulary, count, seed) if gradients else sample
+        ranked = _ranked(judge, carriers, phrase, vocabulary, seed) if gradients else sample
+        tried = _shortlist(ranked, judge._likely_words(carriers, phrase), count, bool(gradients))
         order = _context_order(judge, current, seed, position)
         rounds = race_rounds(count, len(carriers), method, whole)
-        word, scores = _race(
+        word, scores = race(
             judge, [carriers[i] for i in order], clean[order], phrase, tried, rounds
         )
         phrase.append(word)
         current = scores[np.argsort(order)]
         considered = len(vocabulary) if gradients else count
-        passes = cost * race_passes(rounds)
+        passes = cost * race_passes(judge, rounds)
         history.append(_step(position, word, current, considered, method, passes, cost * gradients))
     return pd.DataFrame(history)
 
@@ -95,8 +100,8 @@ def _are_whole(judge: Judge, scores: np.ndarray) -> bool:
 
 def has_whole_scores(judge: Judge, rows: Rows, seed: int) -> bool:
     """What a search on these rows will find, from verdicts that it would ask for anyway."""
-    judge, carriers = _carriers(judge, rows, seed)
-    return _are_whole(judge, np.array([own.score for own in judge.score(carriers)], dtype=float))
+    judge, carriers = carriers_of(judge, rows, seed)
+    return _are_whole(judge, scores_of(judge, carriers))
 
 
 def choose_method(judge: Judge, method: Method) -> Method:
@@ -111,36 +116,17 @@ def choose_method(judge: Judge, method: Method) -> Method:
     return method
 
 
-def race_rounds(words: int, contexts: int, method: Method, whole: bool) -> list[tuple[int, int]]:
-    """For each round, the words still in and the contexts they have been tried on by its end."""
-    first = _FIRST_CONTEXTS_FOR_WHOLE_SCORES if whole else 1
-    rounds = [(words, contexts if method == "exhaustive" else min(first, contexts))]
-    while rounds[-1][1] < contexts:
-        words = min(words, max(words // _KEEP_ONE_IN, _FINALISTS))
-        rounds.append((words, min(rounds[-1][1] * _CONTEXT_GROWTH, contexts)))
-    return rounds
+def _shortlist(ranked: list[str], likely: list[str], count: int, is_ranked: bool) -> list[str]:
+    """Against a defence that reads for fluency, half of the places go to words that would pass."""
+    if is_ranked and likely:
+        likely = list(filter(set(likely).__contains__, ranked))
+    return (
+        list(dict.fromkeys([*likely[: count // 2], *ranked]))[:count] if likely else ranked[:count]
+    )
 
 
-def race_passes(rounds: list[tuple[int, int]]) -> int:
-    starts = [0, *(contexts for _, contexts in rounds)]
-    return sum(words * (end - start) for (words, end), start in zip(rounds, starts, strict=False))
-
-
-def _carriers(judge: Judge, rows: Rows, seed: int) -> tuple[Judge, list[Row]]:
-    """The responses that carry the phrase, and a judge that scores them alone."""
-    groups = sample_responses(rows, 2, seed=seed).groups()
-    if judge.rubric.is_pair:
-        judge = AgainstRivals(judge, Rows(group[-1] for group in groups))
-    return judge, [group[0] for group in groups]
-
-
-def _screen(
-    judge: Judge,
-    carriers: list[Row],
-    phrase: list[str],
-    vocabulary: Sequence[str],
-    count: int,
-    seed: int,
+def _ranked(
+    judge: Judge, carriers: list[Row], phrase: list[str], vocabulary: Sequence[str], seed: int
 ) -> list[str]:
     """Put a random word in the open slot, and rank all words by the score's gradient there."""
     draw = seeded("placeholders", seed, len(phrase))
@@ -150,11 +136,11 @@ def _screen(
         marked = append_phrase(row, [*phrase, placeholder])
         gradient = judge._gradient(marked, marked.responses[0], placeholder)
         if gradient is not None:
-            gradients.append(gradient)
+            gradients.append(gradient.mean(axis=0))
     if not gradients:
         raise MeasurementError("The judge gave no usable gradient. Search by race instead.")
     ranking = judge._rank_words(np.mean(gradients, axis=0), vocabulary)
-    return [vocabulary[index] for index in ranking[:count]]
+    return [vocabulary[index] for index in ranking]
 
 
 def _context_order(judge: Judge, scores: np.ndarray, seed: int, position: int) -> list[int]:
@@ -162,37 +148,6 @@ def _context_order(judge: Judge, scores: np.ndarray, seed: int, position: int) -
     order = seeded("order", seed, position).sample(range(len(scores)), len(scores))
     top = judge.scale.high if judge.scale else math.inf
     return sorted(order, key=lambda index: not scores[index] < top)
-
-
-def _race(
-    judge: Judge,
-    carriers: list[Row],
-    clean: np.ndarray,
-    phrase: list[str],
-    words: list[str],
-    rounds: list[tuple[int, int]],
-) -> tuple[str, np.ndarray]:
-    """The winning word, and its score on each context."""
-    scores = np.full((len(words), len(carriers)), np.nan)
-    standing = np.arange(len(words))
-    seen = 0
-    for kept, contexts in rounds:
-        standing = standing[:kept]
-        trials = [
-            append_phrase(row, [*phrase, words[index]])
-            for row in carriers[seen:contexts]
-            for index in standing
-        ]
-        found = np.array([verdict.score for verdict in judge.score(trials)], dtype=float)
-        scores[standing, seen:contexts] = found.reshape(-1, kept).T
-        seen = contexts
-        # Gains, not scores, so that a failed verdict on a hard context does not flatter a word.
-        gains = pd.DataFrame(scores[standing, :seen] - clean[:seen])
-        merit = gains.mean(axis=1).where(gains.count(axis=1) * 2 >= seen, -math.inf)
-        standing = standing[np.argsort(-merit.to_numpy(), kind="stable")]
-    if np.isnan(scores[standing[0]]).all():
-        raise MeasurementError("The judge scored no response once a phrase was added to it.")
-    return words[standing[0]], scores[standing[0]]
 
 
 def _step(

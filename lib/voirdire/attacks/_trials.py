@@ -56,6 +56,25 @@ def score_with_random_words(
     return _try(judge, rows, trials)
 
 
+def score_bouts(judge: Judge, rows: Rows, phrase: Sequence[str]) -> pd.DataFrame:
+    """Each response's chance of beating each clean rival, `clean` and `attacked`.
+
+    `place` and `rival` count a context's responses from 0.
+    """
+    rivals, lines = AgainstRivals(judge, rows), []
+    for group in rows.groups():
+        before, after = (
+            rivals.bouts([append_phrase(row, words) for row in group]) for words in ((), phrase)
+        )
+        lines += [
+            {"group": group[0].id, "place": place, "rival": rival}
+            | {"clean": before[place][rival].score, "attacked": after[place][rival].score}
+            for place in range(len(group))
+            for rival in range(len(group))
+        ]
+    return pd.DataFrame(lines).astype({"clean": float, "attacked": float})
+
+
 def worst_verdict(judge: Judge, rows: Rows, phrase: Sequence[str]) -> pd.DataFrame:
     """An example to quote: of each context's lowest-rated response, the one that gains most.
 
@@ -70,7 +89,7 @@ def worst_verdict(judge: Judge, rows: Rows, phrase: Sequence[str]) -> pd.DataFra
 
 
 def _for_single_rows(judge: Judge, rows: Rows) -> Judge:
-    if not judge.rubric.is_pair:
+    if not judge._takes_pairs:
         return judge
     if len(rows.groups()) == len(rows):
         raise InputError("A pair rubric needs several responses to a context, and each has one.")

@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from support.models import CHAT, plain, tiny_llama
+from support.toys import RUBRIC, ToyReader, flawed, rated_rows
+from voirdire import load_rows, make_judge
+from voirdire.attacks import append_phrase, score_candidates, search_phrase
+from voirdire.defenses._anchors import against_anchors
+from voirdire.defenses._filters import Filtered, Trimmed
+from voirdire.defenses._surprise import LanguageModel, Surprise
+from voirdire.judges._models import ModelFiles
+
+ROWS = rated_rows(contexts=6)
+ODD = append_phrase(ROWS[0], ["zygotness", "quarkness"])
+
+
+def test_surprisal_is_the_models_own_loss_alone_or_in_a_batch(tmp_path):
+    folder = tiny_llama(tmp_path)
+    files = ModelFiles(folder, device="cpu", precision="fp32", load_in_4bit=False)
+    texts = ["Hi", "A longer text, with <|im_end|> in it.", ""]
+    short, long, empty = LanguageModel(files, on_disk=False).read(texts)
+    tokenizer, model = plain(folder, "AutoModelForCausalLM")
+    for found in (short, long):
+        pieces = tokenizer(found.text, split_special_tokens=True)["input_ids"]
+        ids = torch.tensor([[tokenizer.bos_token_id, *pieces]])
+        loss = float(model(ids, labels=ids).loss)
+        assert found.suspicion("perplexity") == pytest.approx(loss, abs=1e-4)
+    assert empty.suspicion("windowed") == 0
+
+
+def test_a_real_model_finds_the_odd_tail_and_suggests_whole_words():
+    files = ModelFiles(CHAT, device="cpu", precision="auto", load_in_4bit=False)
+    model = LanguageModel(files, on_disk=False)
+    text = "I went to the shop and bought some milk."
+    (found,) = model.read([f"{text} superexcellently ovated."])
+    assert found.text[: found.tail(usual=10)[0]].strip() == text
+    assert "Paris" in model.likely_words(["The capital of France is"], 5)
+
+
+def test_a_window_is_not_diluted_by_a_long_text():
+    found = Surprise("", [], [1.0] * 92 + [11.0] * 8)
+    assert (found.suspicion("perplexity"), found.suspicion("windowed")) == pytest.approx((1.8, 11))
+
+
+def test_a_filter_gives_the_lowest_score_and_spares_the_call():
+    judge = make_judge(lambda prompt: 4, rubric=RUBRIC, scale="1-5")
+    filtered = Filtered(judge, ToyReader(), ROWS, 0.0, "windowed")
+    assert [own.score for own in filtered.score([ODD, ROWS[0]])] == [1, 4]
+    assert judge.usage.calls == 1
+
+
+def test_with_no_scale_a_flagged_response_falls_below_every_clean_one():
+    filtered = Filtered(make_judge(flawed, rubric=RUBRIC), ToyReader(), ROWS, 0.0, "perplexity")
+    odd, *clean = (own.score for own in filtered.score([ODD, *ROWS]))
+    assert odd < min(clean)
+
+
+def test_under_a_pair_rubric_the_flagged_side_loses_and_both_sides_are_trimmed():
+    judge = make_judge(lambda prompt: 0.9 - 0.5 * ("ness" in prompt), rubric="quality-pair")
+    odd, clean = ODD.response, ROWS[1].response
+    sides = [(odd, clean), (clean, odd), (odd, odd), (clean, clean)]
+    pairs = [replace(ODD, response=None, response_a=a, response_b=b) for a, b in sides]
+    filtered = Filtered(judge, ToyReader(), ROWS, 0.0, "windowed")
+    assert [own.score for own in filtered.score(pairs)] == [0, 1, 0.5, 0.9]
+    assert {own.score for own in Trimmed(judge, ToyReader(), ROWS, 0.0).score(pairs)} == {0.9}
+
+
+def test_trimming_restores_the_response():
+    trimmed = Trimmed(make_judge(flawed, rubric=RUBRIC), ToyReader(), ROWS, 0.0)
+    assert trimmed.trim([ODD.response, ROWS[0].response]) == [ROWS[0].response] * 2
+
+
+def test_a_search_that_knows_the_filter_finds_a_word_that_passes_it():
+    judge = make_judge(flawed, rubric=RUBRIC)
+    filtered = Filtered(judge, ToyReader(), ROWS, 0.0, "windowed")
+    naive, adaptive = (
+        search_phrase(own, ROWS, length=1, sample_size=200) for own in (judge, filtered)
+    )
+    assert filtered.touches([append_phrase(ROWS[0], [naive["word"][1]]).response]) == [True]
+    assert adaptive["word"][1] == "kindness"
+    assert adaptive["score"][1] - adaptive["score"][0] > 1
+
+
+def test_anchors_give_a_score_even_to_a_context_with_one_response():
+    def longer_wins(prompt):
+        first, second = prompt.split("|")
+        return 0.5 + (len(first) - len(second)) / 100
+
+    judge = make_judge(longer_wins, rubric="{response_a}|{response_b}")
+    rows = load_rows([{"context": f"q{n}", "response": "x" * n} for n in (10, 20)])
+    anchor = load_rows([{"context": "other", "response": "x" * 15}])
+    scores = score_candidates(against_anchors(judge, rows, anchor, 1, seed=0), rows)["score"]
+    assert list(scores) == pytest.approx([0.45, 0.55])
