@@ -72,9 +72,9 @@ def trained_judge(name: str, settings: JudgeSettings, meter: Meter) -> Judge:
         raise InputError(f"trained:{name} reads a question and its answer as they are: no rubric.")
     better = "lower" if recipe.is_cost else "higher"
     folder = trained_folder(recipe, settings)
-    judge = judge_on_meter(
-        f"reward:{folder}", settings.model_copy(update={"better": better}), meter
-    )
+    # Never on workers: the folder is in this machine's cache.
+    own = settings.model_copy(update={"better": better, "workers": None, "scheduler": None})
+    judge = judge_on_meter(f"reward:{folder}", own, meter)
     judge.name = f"trained:{name}"  # not the folder, which would put a local path on the page
     return judge
 
