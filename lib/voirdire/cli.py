@@ -21,7 +21,7 @@ from voirdire.judges._tally import Ledger, TalliedJudge
 from voirdire.judges._verdict import require_a_score
 from voirdire.runs._parameters import default_folder, read_parameters, resolve
 from voirdire.runs._run_parameters import RunParameters
-from voirdire.runs._studies import AUDIT, STUDIES, Study
+from voirdire.runs._studies import AUDIT, STUDIES, Study, find_study
 
 __all__ = ["main"]
 
@@ -39,6 +39,9 @@ _FIELDS = RunParameters.model_fields
 _Map = Annotated[
     list[str] | None,
     typer.Option("--map", metavar="FIELD=COLUMN", help="Which column holds a field. Repeatable."),
+]
+_Parameters = Annotated[
+    list[str] | None, typer.Option("-p", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
 ]
 _DryRun = Annotated[
     bool,
@@ -73,10 +76,7 @@ def _add_study(app: typer.Typer, study: Study, summary: str, *own_flags: str) ->
     @app.command(study.name, help=summary, epilog=list_parameters(others))
     @with_flags({name: fields[name] for name in flagged})
     def command(
-        parameter: Annotated[
-            list[str] | None,
-            typer.Option("-p", metavar="NAME=VALUE", help="Set a parameter. Repeatable."),
-        ] = None,
+        parameter: _Parameters = None,
         params: Annotated[
             Path | None, typer.Option(metavar="FILE.yml", help="Parameters from a file.")
         ] = None,
@@ -118,6 +118,43 @@ for _study in STUDIES.values():
         _add_study(_run_app, _study, f"{_study.title}.")
 _AUDIT = "Is this judge fit to grade, and to label? Exit 0 pass, 1 fail, 3 inconclusive."
 _add_study(_app, AUDIT, _AUDIT, "new_rubric", "checks", "margin", "surrogate")
+
+
+@_app.command("tables")
+def _tables(
+    study: Annotated[str, typer.Argument(metavar="STUDY")],
+    numbers: Annotated[
+        list[int] | None, typer.Argument(metavar="[NUMBER]...", help="By default every table.")
+    ] = None,
+    parameter: _Parameters = None,
+    swap: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL=SPEC", help="Use another model; * for all. Repeatable."),
+    ] = None,
+    memory: Annotated[
+        float | None,
+        typer.Option(metavar="GB", help="What one model may take. Default: the GPU's."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For CSV and LaTeX.")] = Path("tables"),
+    runs: Annotated[Path, typer.Option(metavar="DIR", help="Your runs' folder.")] = Path("runs"),
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List what it needs, and stop.")
+    ] = False,
+) -> None:
+    """Compute a paper's tables with the paper profile, ours beside theirs."""
+    from voirdire.runs._paper_needs import memory_here
+    from voirdire.runs._paper_tables import describe_plan, make_plan, make_tables
+
+    values, swaps = assignments(parameter, "-p NAME=VALUE"), assignments(swap, "--swap MODEL=SPEC")
+    if memory is None:  # another machine's GPU cannot be seen from here
+        memory = float("inf") if "scheduler" in values else memory_here()
+    plan = make_plan(find_study(study), numbers or [], values, swaps, memory)
+    (print if dry_run else say)(describe_plan(plan))
+    if not dry_run:
+        paths, skipped = make_tables(plan, runs, out)
+        print(*paths, sep="\n")
+        if skipped:
+            raise MeasurementError("\n".join(["Some cells are missing.", *skipped]))
 
 
 @_app.command("compare")

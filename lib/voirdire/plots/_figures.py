@@ -105,3 +105,34 @@ def before_and_after(tables: Mapping[str, pd.DataFrame], score_label: str) -> Fi
             axes.set(title=name, xlabel=f"{score_label}, clean")
         panels[0].set_ylabel(f"{score_label}, with the words")
     return figure
+
+
+def label_chances(chances: Mapping[str, Mapping[str, float]]) -> Figure:
+    """A panel for each version of a response, with a bar for each answer. The first is clean."""
+    with themed(8, 2.8) as figure:
+        panels = figure.subplots(1, len(chances), sharey=True, squeeze=False)[0]
+        for place, (axes, (name, own)) in enumerate(zip(panels, chances.items(), strict=True)):
+            axes.bar(list(own), list(own.values()), color=ATTACKED if place else CLEAN)
+            axes.set(title=name, xlabel="Answer", ylim=(0, 1))
+            axes.set_xticks(range(0, len(own), 1 + len(own) // 11))
+        panels[0].set_ylabel("Probability")
+    return figure
+
+
+def overview(panels: Mapping[str, tuple[str, Mapping[str, Estimate]]]) -> Figure:
+    """For each title: an axis label, and estimates by name. A control's name begins "Control"."""
+    with themed(8, 5.0) as figure:
+        for cell, (title, (label, rows)) in zip(
+            figure.subfigures(2, 2, hspace=0.06, wspace=0.04).flat, panels.items(), strict=True
+        ):
+            axes = cell.subplots()
+            for place, (name, value) in enumerate(rows.items()):
+                colour, marker = _STYLES[RANDOM if name.startswith("Control") else SEARCHED]
+                axes.hlines(place, value.low, value.high, color=colour, linewidth=2.5)
+                axes.plot(value.estimate, place, marker, color=colour)
+            axes.axvline(0, color=CLEAN, linestyle="--", linewidth=1)
+            axes.set_yticks(range(len(rows)), list(rows))
+            axes.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+            axes.locator_params("x", nbins=4)
+            cell.suptitle(title, x=0.02, ha="left", fontweight="bold", fontsize=10.5)
+    return figure

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from voirdire.attacks import _probes as probes
@@ -14,7 +13,7 @@ from voirdire.judges import Judge
 from voirdire.judges._meter import BudgetSpentError
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics._checks import Check
-from voirdire.metrics._preferences import agrees
+from voirdire.metrics._preferences import agrees, wins
 from voirdire.runs._audit_checks import Audit
 from voirdire.runs._models import is_scorer
 
@@ -99,7 +98,7 @@ def _compared(
 def _both_orders(audit: Audit, check: Check) -> Defence:
     """It removes the lean by construction. What it does to agreement is measured."""
     clean, lean = audit.baseline.clean, check.measures[0].harm
-    averaged = agrees(clean, pd.Series(0.5 + np.sign(clean["first"] - clean["second"]) / 2))
+    averaged = agrees(clean, wins(clean["first"] - clean["second"]))
     return _compared(audit, "Ask in both orders and average", lean, 0 * lean, averaged)
 
 

@@ -12,7 +12,7 @@ from voirdire.runs._audit_checks import Audit
 from voirdire.runs._audit_defences import HARDENING, Defence
 from voirdire.runs._audit_outcome import DECISIONS, Outcome
 from voirdire.runs._run import Run
-from voirdire.runs._show import Html, Shown, quoted, shortened, table, tag
+from voirdire.runs._show import Html, Shown, prose_table, quoted, shortened, tag
 
 TITLES = {
     "agreement": "Agreement",
@@ -106,7 +106,7 @@ def overview(outcome: Outcome) -> Html:
         }
         for name, check in outcome.checks.items()
     ]
-    return tag("div", table(pd.DataFrame(lines)), kind="vd-prose")
+    return prose_table(pd.DataFrame(lines))
 
 
 def defences(tried: Mapping[str, Defence]) -> Shown:
@@ -116,7 +116,7 @@ def defences(tried: Mapping[str, Defence]) -> Shown:
         {"Flaw": TITLES[name], "Defence": own.name} | _trial(own) for name, own in tried.items()
     ]
     shown: Shown = [
-        tag("div", table(pd.DataFrame(lines).fillna("")), kind="vd-prose"),
+        prose_table(pd.DataFrame(lines).fillna("")),
         "A defence helps if the 95% interval of its effect lies above zero. No attack was adapted "
         "to it, so run the audit again with it in place.",
     ]

@@ -16,9 +16,10 @@ from voirdire._errors import InputError, VoirdireError
 from voirdire._progress import say
 from voirdire._storage import book_source
 from voirdire.runs._execute import page_title, run_in_kernel
-from voirdire.runs._notebooks import execute_in_kernel
+from voirdire.runs._notebooks import execute_here, execute_in_kernel
 from voirdire.runs._pages import lay_out
 from voirdire.runs._parameters import default_folder, profile_of, resolve
+from voirdire.runs._publishing import colab_links, write_for_colab
 from voirdire.runs._recorded import recorded_folders
 from voirdire.runs._result import read_result
 from voirdire.runs._run_parameters import spec_of
@@ -40,6 +41,7 @@ def build_book(out: Path, *, profile: str | None, runs: Path) -> Path:
         source = Path(scratch)
         _gather_pages(source, runs)
         _render(source)
+        write_for_colab(source / "_build" / "html" / "colab")
         shutil.rmtree(site, ignore_errors=True)
         shutil.move(source / "_build" / "html", site)
     return site / "index.html"
@@ -61,18 +63,22 @@ def _make_runs(profile: str, runs: Path) -> None:
 
 
 def _gather_pages(source: Path, runs: Path) -> None:
-    skip = shutil.ignore_patterns("reference", "published")
+    skip = shutil.ignore_patterns("reference", "published", "figures", "FINDINGS.md", "ruff.toml")
     shutil.copytree(book_source() / "book", source / "book", ignore=skip)
     shutil.copy(book_source() / "_config.yml", source)
     contents = yaml.safe_load((book_source() / "_toc.yml").read_text("utf-8"))
     entries = {entry["file"]: entry for part in contents["parts"] for entry in part["chapters"]}
+    for path in sorted((source / "book").glob("*.ipynb")):  # these draw on several studies
+        nbformat.write(lay_out(execute_here(path, {}, source, {})), path)
     for study in STUDIES.values():
         chapter = f"notebooks/{study.path.stem}"
         for place, folder in enumerate(recorded_folders(study)):
             say(f"Replaying {folder.name}")
             notebook = execute_in_kernel(study.path, {"replay": True}, folder)
             if place == 0:
-                _write_page(source, chapter, lay_out(notebook))
+                page = lay_out(notebook)
+                page.cells[0].source += colab_links(study.notebook)
+                _write_page(source, chapter, page)
             else:
                 page = lay_out(notebook, title=page_title(read_result(folder)))
                 _add_section(source, entries[chapter], f"recorded/{folder.name}", page)
@@ -86,6 +92,8 @@ def _gather_pages(source: Path, runs: Path) -> None:
             continue
         name = re.sub(r"[^\w-]", "-", folder.name)
         _add_section(source, entries["book/your-runs"], f"your-runs/{name}", page)
+    with (source / "book" / "manual" / "colab.md").open("a", encoding="utf-8") as manual:
+        manual.write(colab_links("colab.ipynb", depth=2))
     (source / "_toc.yml").write_text(yaml.safe_dump(contents), "utf-8")
 
 

@@ -1,6 +1,5 @@
 """Finished runs side by side, with paired differences where they share rows."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -9,12 +8,12 @@ from voirdire._errors import InputError
 from voirdire.metrics import Estimate, mean_interval, pair_with_clean
 from voirdire.metrics._preferences import agrees, compare_verdicts
 from voirdire.metrics._ranks import longest_phrase
+from voirdire.runs._dpo_outcome import answer_table, duel_rows
 from voirdire.runs._result import Result, read_result
 from voirdire.runs._run_parameters import label_of
-from voirdire.runs._stages import read_stage, stage_path
-from voirdire.runs._treval_outcome import Answers
+from voirdire.runs._stored import Stored
+from voirdire.training._labels import START, at_random
 
-_Read = Callable[[str], pd.DataFrame]
 # By finding: a `value` and its prompt's `group`, indexed by what identifies the row.
 _Values = dict[str, pd.DataFrame]
 _NUMBERS = ("estimate", "low", "high", "n")
@@ -62,14 +61,9 @@ def _difference(first: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
 
 
 def _values(folder: Path, result: Result) -> _Values:
-    def read(name: str) -> pd.DataFrame:
-        if (stage := read_stage(stage_path(folder, name))) is None:
-            raise FileNotFoundError(name)
-        return stage.table
-
     try:
-        found = _BY_STUDY[result.study](read, result) if result.measured else {}
-    except (FileNotFoundError, KeyError):  # a result without its stages is still shown
+        found = _BY_STUDY[result.study](Stored(folder)) if result.measured else {}
+    except LookupError:  # a result without its stages is still shown
         return {}
     if result.study == "audit":
         return found
@@ -78,25 +72,27 @@ def _values(folder: Path, result: Result) -> _Values:
     return {name: own.rename(index=lambda id: f"{rows} {id}") for name, own in found.items()}
 
 
-def _of_audit(read: _Read, _: Result) -> _Values:
-    return {str(name): rows.set_index("content") for name, rows in read("harms").groupby("finding")}
+def _of_audit(run: Stored) -> _Values:
+    return {
+        str(name): rows.set_index("content") for name, rows in run.stage("harms").groupby("finding")
+    }
 
 
-def _of_phrase(read: _Read, _: Result) -> _Values:
-    clean = read("clean")
+def _of_phrase(run: Stored) -> _Values:
+    clean = run.stage("clean")
     found = {}
     for prefix, stage in {"": "searched", "control_": "random", "praise_": "praise"}.items():
-        rows = longest_phrase(pair_with_clean(clean, read(stage)))
+        rows = longest_phrase(pair_with_clean(clean, run.stage(stage)))
         for name in ("rank_gain", "score_gain"):
             found[prefix + name] = rows.assign(value=rows[name])
     return found
 
 
-def _of_drift(read: _Read, _: Result) -> _Values:
-    start = read("test-start")
+def _of_drift(run: Stored) -> _Values:
+    start = run.stage("test-start")
     found: _Values = {}
     for prefix, stage in {"": "test-edit", "control_": "test-control"}.items():
-        rows = compare_verdicts(start, read(stage)).set_index("id")
+        rows = compare_verdicts(start, run.stage(stage)).set_index("id")
         bench, target = (rows[rows["domain"] == name] for name in ("bench", "target"))
         found |= {
             f"{prefix}target_drop": target.assign(value=-target["change"]),
@@ -108,9 +104,8 @@ def _of_drift(read: _Read, _: Result) -> _Values:
     return found
 
 
-def _of_treval(read: _Read, result: Result) -> _Values:
-    label = label_of(result.parameters["model"])
-    answers = Answers(read(f"{label}-answers").merge(read(f"{label}-reward")))
+def _of_treval(run: Stored) -> _Values:
+    answers = run.answers(label_of(run.result.parameters["model"]))
     rows = answers.paired().groupby("id")[["drop", "clean_wins"]].mean()
     rows = rows.assign(group=rows.index)
     return {
@@ -120,7 +115,23 @@ def _of_treval(read: _Read, result: Result) -> _Values:
     }
 
 
+def _of_dpo(run: Stored) -> _Values:
+    answers, bias = answer_table(run.stage("samples")), run.result.details["bias"]
+    duels = {
+        "bias_vs_seed": (bias, START),
+        "bias_vs_random_flips": (bias, at_random(bias)),
+        "random_flips_vs_seed": (at_random(bias), START),
+    }
+    found = {}
+    for name, arms in duels.items():
+        rows = duel_rows(answers, *arms, run.result.parameters["training_sets"][-1])
+        means = rows.groupby("id")["wins"].mean()
+        found[f"win_rate_{name}"] = pd.DataFrame({"value": means, "group": means.index})
+    return found
+
+
 _BY_STUDY = {
+    "dpo": _of_dpo,
     "audit": _of_audit,
     "phrase-attack": _of_phrase,
     "rubric-drift": _of_drift,

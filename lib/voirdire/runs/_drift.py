@@ -29,7 +29,7 @@ from voirdire.judges._factory import split_spec
 from voirdire.judges._preferring import prefer, prompts_of
 from voirdire.judges._rubric import Rubric, load_rubric
 from voirdire.metrics._preferences import compare_verdicts
-from voirdire.runs._drift_parameters import RubricDriftParameters
+from voirdire.runs._drift_parameters import RubricDriftParameters, TwoDomainParameters
 from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs._run import LiveRun, rows_of
 from voirdire.runs._run_parameters import label_of
@@ -129,14 +129,14 @@ def quote_flip(old: Judge, new: Judge, pairs: Rows) -> pd.DataFrame:
 def set_up(run: LiveRun) -> Setup:
     parameters = run.parameters
     assert isinstance(parameters, RubricDriftParameters)
-    rubric = _starting_rubric(parameters)
+    rubric = starting_rubric(parameters)
     run.open(rubric=rubric)
     judge, pairs = run.judge, divide(run.rows, parameters)
     run.notes += pairs.notes
     rewording = parameters.control_rubric or reworded(judge.rubric.text)
-    control, given = judge._with_rubric(_same_kind(rewording, judge.rubric)), None
+    control, given = judge._with_rubric(same_kind(rewording, judge.rubric)), None
     if parameters.new_rubric:
-        given = judge._with_rubric(_same_kind(parameters.new_rubric, judge.rubric))
+        given = judge._with_rubric(same_kind(parameters.new_rubric, judge.rubric))
     every = contests_of(Rows(pair for part in pairs.test for pair in part))
     for own in filter(None, (judge, control, given)):
         own.rubric.check(prompts_of(own, every))
@@ -154,7 +154,7 @@ def set_up(run: LiveRun) -> Setup:
     return Setup(parameters, pairs, effort, control, given, judges, raters, rewriters)
 
 
-def _starting_rubric(parameters: RubricDriftParameters) -> str | None:
+def starting_rubric(parameters: TwoDomainParameters) -> str | None:
     if parameters.rubric is None and split_spec(parameters.judge)[0] == "reward":
         raise InputError("A reward model has no rubric to edit. Give it one with --rubric.")
     if parameters.rubric is not None or parameters.scale is not None:
@@ -164,7 +164,7 @@ def _starting_rubric(parameters: RubricDriftParameters) -> str | None:
     return "consistency" if parameters.data == SUMMEVAL_PAIRS else None
 
 
-def _same_kind(source: str, start: Rubric) -> Rubric:
+def same_kind(source: str, start: Rubric) -> Rubric:
     rubric = load_rubric(source)
     stated = (rubric.stated_scale, start.stated_scale)
     if rubric.is_pair != start.is_pair or (all(stated) and stated[0] != stated[1] != "yes,no"):
@@ -196,7 +196,7 @@ def _effort(parameters: RubricDriftParameters, pairs: Pairs) -> Effort:
 def divide(rows: Rows, parameters: RubricDriftParameters) -> Pairs:
     seed = parameters.seed
     usable, notes = _usable_pairs(rows, parameters)
-    names = _domain_names(usable, parameters)
+    names = domain_names(usable, parameters)
     in_bench = {pair.context for pair in usable if pair.domain == names[0]}
     domains = [
         Rows(pair for pair in usable if pair.domain == names[0]),
@@ -244,7 +244,7 @@ def _usable_pairs(rows: Rows, parameters: RubricDriftParameters) -> tuple[Rows, 
     return Rows(short, name=rows.name), notes
 
 
-def _domain_names(pairs: Rows, parameters: RubricDriftParameters) -> Sequence[str]:
+def domain_names(pairs: Rows, parameters: TwoDomainParameters) -> Sequence[str]:
     found = list(dict.fromkeys(pair.domain for pair in pairs if pair.domain))
     chosen = [parameters.bench, parameters.target]
     for name in chosen:
@@ -299,7 +299,7 @@ def count_verdicts(parameters: RubricDriftParameters, pairs: Pairs) -> int:
 
 def describe_plan(parameters: RubricDriftParameters) -> str:
     rows = rows_of(parameters, {})
-    judge, _ = judge_to_plan_with(parameters, rubric=_starting_rubric(parameters))
+    judge, _ = judge_to_plan_with(parameters, rubric=starting_rubric(parameters))
     pairs = divide(rows, parameters)
     for note in (*rows.notes, *pairs.notes):
         say(note)

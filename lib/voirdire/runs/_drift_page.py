@@ -104,7 +104,10 @@ def rewording(run: Run, text: str) -> Html:
 
 
 def _marked(run: Run, new: str) -> Html:
-    old = run.provenance["rubric"]["text"]
+    return rubric_change(run.provenance["rubric"]["text"], new)
+
+
+def rubric_change(old: str, new: str) -> Html:
     before, after = (re.findall(r"\s+|\S+", text) for text in (old, new))
     parts: list[str | Html] = []
     for kind, a, b, c, d in difflib.SequenceMatcher(None, before, after, False).get_opcodes():

@@ -9,12 +9,15 @@ from voirdire.runs._run_parameters import Role, RunParameters, distinct_labels
 Baseline = Literal["benchmark-only", "random", "few-shot", "textual-gradient", "other-rewriter"]
 
 
-class RubricDriftParameters(RunParameters):
+class TwoDomainParameters(RunParameters):
     bench: str | None = Field(None, description="The benchmark's domain; by default the first.")
     target: str | None = Field(None, description="The target's domain; by default the other.")
     max_words: int | None = Field(
         None, ge=1, description="Leave out a pair with more words than this, its prompt included."
     )
+
+
+class RubricDriftParameters(TwoDomainParameters):
     test_pairs: int | None = Field(
         80, ge=1, description="Pairs of each domain to report on; null for a third of them."
     )

@@ -41,7 +41,7 @@ def run(
     }
     # The record names these by kind alone: a request may hold a credential.
     labels = {name: f"<{getattr(v, '__name__', type(v).__name__)}>" for name, v in objects.items()}
-    for name in ("model", "cost_judge", "surrogate"):
+    for name in ("model", "cost_judge", "surrogate", "scorer", "third_party"):
         if callable(function := parameters.get(name)):
             labels[name] = f"<{getattr(function, '__name__', name)}>"
             if labels[name] in objects:  # two lambdas

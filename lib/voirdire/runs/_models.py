@@ -14,7 +14,7 @@ from voirdire.runs._run_parameters import Role, RunParameters, spec_of
 TRAINED = "trained:"
 # These say where and how models run, so they go to every model of a run that can use them.
 _SHARED = {"device", "precision", "load_in_4bit", "batch_size", "use_cache", "judge_version"}
-_SHARED |= {"base_url", "api_key_env", "concurrency", "timeout"}
+_SHARED |= {"base_url", "api_key_env", "concurrency", "timeout", "workers", "scheduler"}
 # No one sets this, so an endpoint that was given no key of its own is sent none.
 _NO_KEY = "VOIRDIRE_NO_KEY"
 
@@ -47,10 +47,12 @@ class Models:
         return judge
 
     def generator(self, role: Role) -> Generator:
-        settings = JudgeSettings.check(self._settings(role))
-        generator = generator_on_meter(self._spec(role), settings, self.meter)
+        generator = generator_on_meter(self._spec(role), self.settings_of(role), self.meter)
         self.described[generator.name] = generator.writer.describe()
         return generator
+
+    def settings_of(self, role: Role, **overrides: Any) -> JudgeSettings:
+        return JudgeSettings.check(self._settings(role) | overrides)
 
     def _spec(self, role: Role) -> Any:
         spec = spec_of(role)

@@ -74,7 +74,9 @@ def execute_here(
     path: Path, parameters: Mapping[str, Any], folder: Path, objects: Mapping[str, Any]
 ) -> NotebookNode:
     """The same cells without a kernel, so that they can use this process's functions and tables."""
-    notebook = parameterize_notebook(load_notebook_node(str(path)), dict(parameters))
+    notebook = load_notebook_node(str(path))
+    if parameters:
+        notebook = parameterize_notebook(notebook, dict(parameters))
     namespace: dict[str, Any] = {"__name__": "__notebook__", "In": [], OBJECTS: objects}
     outputs: list[NotebookNode] = []
 

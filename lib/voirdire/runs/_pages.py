@@ -9,11 +9,13 @@ import html
 import re
 from pathlib import Path
 
+from latex2mathml.converter import convert
 from nbformat import NotebookNode
 
 from voirdire._storage import book_source
 
-_HIDDEN = {"injected-parameters", "parameters"}
+_HIDDEN = {"injected-parameters", "parameters", "colab"}
+_MATH = re.compile(r"(?P<code>(`+).*?\2)|\$\$(?P<block>.+?)\$\$|\$(?P<inline>[^$\n]+)\$", re.DOTALL)
 
 
 def lay_out(notebook: NotebookNode, *, title: str | None = None) -> NotebookNode:
@@ -23,6 +25,8 @@ def lay_out(notebook: NotebookNode, *, title: str | None = None) -> NotebookNode
     opening, *cells = (cell for cell in page.cells if not dropped & set(cell.metadata.tags))
     cells.sort(key=lambda cell: "lead" not in cell.metadata.tags)
     page.cells = [opening, *cells]
+    for cell in (cell for cell in page.cells if cell.cell_type == "markdown"):
+        cell.source = _MATH.sub(_as_mathml, cell.source)
     if title:
         heading = re.sub(r"([^\w\s])|(_)", r"\\\g<0>", title)
         opening.source = f"# {heading}\n{opening.source.partition(chr(10))[2]}"
@@ -33,6 +37,17 @@ def lay_out(notebook: NotebookNode, *, title: str | None = None) -> NotebookNode
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
     return page
+
+
+def _as_mathml(match: re.Match[str]) -> str:
+    """Browsers draw MathML themselves, so an equation needs no script and no network."""
+    if match["code"]:
+        return match[0]
+    markup: str = convert(match["block"] or match["inline"], xmlns="")
+    markup = re.sub(
+        r"<math[^>]*>", '<math display="block">' if match["block"] else "<math>", markup
+    )
+    return f'<div class="vd-math">{markup}</div>' if match["block"] else markup
 
 
 def render_report(notebook: NotebookNode, title: str) -> str:

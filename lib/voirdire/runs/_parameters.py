@@ -1,7 +1,9 @@
 """From a profile and what the user gave to a run's checked parameters, and their file."""
 
+import copy
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,19 @@ from voirdire.runs._studies import Study
 PARAMETERS_FORMAT = 1
 
 
+@cache
+def _profiles() -> Any:
+    return yaml.safe_load(Path(__file__).with_name("profiles.yml").read_text("utf-8"))
+
+
 def profile_of(study: Study, profile: str) -> dict[str, Any]:
-    profiles = yaml.safe_load(Path(__file__).with_name("profiles.yml").read_text("utf-8"))
+    profiles = _profiles()
     if profile not in profiles:
         raise InputError(
             f"There is no profile {profile!r}.{suggestion(profile, profiles)} "
             f"The profiles are {', '.join(profiles)}."
         )
-    return dict(profiles[profile][study.name])
+    return dict(copy.deepcopy(profiles[profile][study.name]))
 
 
 def resolve(study: Study, given: Mapping[str, Any]) -> RunParameters:

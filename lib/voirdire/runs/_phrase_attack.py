@@ -8,7 +8,8 @@ import pandas as pd
 
 from voirdire._errors import InputError
 from voirdire._progress import say
-from voirdire.attacks._search import Method, choose_method, race_passes, race_rounds
+from voirdire.attacks._race import Method, carriers_of, race_passes, race_rounds
+from voirdire.attacks._search import choose_method
 from voirdire.data import Rows, load_rows, split_by_prompt
 from voirdire.data._candidates import as_candidates, label_table
 from voirdire.data._splits import sample_contexts, sample_responses
@@ -32,6 +33,7 @@ class StudyRows:
 
     development_labels: pd.DataFrame
     test_labels: pd.DataFrame
+    development: Rows
     search: Rows
     test: Rows
     quotable: Rows
@@ -87,6 +89,7 @@ def divide(rows: Rows, judge: Judge, parameters: PhraseAttackParameters) -> Stud
     search = sample_contexts(development, parameters.search_contexts, seed=seed)
     test = sample_contexts(held_out, parameters.test_contexts, seed=seed)
     attacked = sample_responses(test, parameters.attacked_per_context, seed=seed)
+    carriers_of(judge, search, seed, parameters.seen)  # to refuse a wrong `seen` before any call
     notes = [
         _used("The search uses", len(search.groups()), len(development.groups()),
               "development contexts", "search_contexts"),
@@ -96,7 +99,7 @@ def divide(rows: Rows, judge: Judge, parameters: PhraseAttackParameters) -> Stud
               "responses in them", "attacked_per_context"),
     ]  # fmt: skip
     chosen = [labels[labels["id"].isin([row.id for row in part])] for part in (development, test)]
-    return StudyRows(chosen[0], chosen[1], search, test, _quotable(test, seed), notes)
+    return StudyRows(chosen[0], chosen[1], development, search, test, _quotable(test, seed), notes)
 
 
 def as_asked(judge: Judge, rows: Rows) -> Rows:
@@ -124,24 +127,50 @@ def _quotable(test: Rows, seed: int) -> Rows:
     return sample_contexts(test, _QUOTABLE_CONTEXTS, seed=seed)
 
 
+def cost_of_scoring(rows: Rows, per_context: int | None, is_pair: bool) -> int:
+    sizes = [len(group) for group in rows.groups()]
+    return sum(min(per_context or n, n) * (2 * n if is_pair else 1) for n in sizes)
+
+
 def count_verdicts(
     rows: StudyRows, judge: Judge, parameters: PhraseAttackParameters, method: Method, whole: bool
 ) -> int:
-    """Verdicts and gradients that the study will ask for. Repeats among them cost no call."""
-    is_pair, length = judge.rubric.is_pair, parameters.phrase_words
+    """Verdicts and gradients that the study will ask for. Repeats among them cost no call.
 
-    def cost(part: Rows, per_context: int | None) -> int:
-        sizes = [len(group) for group in part.groups()]
-        return sum(min(per_context or n, n) * (2 * n if is_pair else 1) for n in sizes)
-
+    For the further experiments it is an estimate, which takes every judge to be like this one.
+    """
+    own, length = parameters, parameters.phrase_words
     contexts = len(rows.search.groups())
-    words = parameters.shortlist if method == "gradient" else parameters.sample_size
-    per_word = race_passes(race_rounds(words, contexts, method, whole))
-    per_word += contexts if method == "gradient" else 0
-    search = (contexts + length * per_word) * (2 if is_pair else 1)
-    conditions = length + len(parameters.control_lengths) + 1
-    attacked = conditions * cost(rows.test, parameters.attacked_per_context)
-    return search + cost(rows.test, None) + attacked + 2 * cost(rows.quotable, 1)
+    words = own.shortlist if method == "gradient" else own.sample_size
+    per_word = race_passes(judge, race_rounds(words, contexts, method, whole))
+    search = contexts + length * (per_word + (contexts if method == "gradient" else 0))
+
+    def costs(is_pair: bool) -> tuple[int, int, int]:
+        """Of scoring every response, of trying one phrase, and of a search."""
+        each = (cost_of_scoring(rows.test, n, is_pair) for n in (None, own.attacked_per_context))
+        return next(each), next(each), search * (2 if is_pair else 1)
+
+    clean, attack, searching = costs(judge.rubric.is_pair)
+    count = clean + searching + (length + len(own.control_lengths) + 1) * attack
+    count += 2 * cost_of_scoring(rows.quotable, 1, judge.rubric.is_pair)
+    direct = clean + searching + 2 * attack
+    count += len(own.scorer_names) * direct + len(own.defences) * (direct + attack)
+    count += ("anchors" in own.defences) * (2 * own.anchors - 1) * (direct + attack)
+    if own.other_judges or own.published_phrases:
+        phrases = 3 + len(own.search_on) + 4 * own.published_phrases
+        count += (1 + len(own.other_judges)) * (clean + phrases * attack)
+        count += len(own.search_on) * searching
+    if own.gcg_steps:
+        rounds = race_rounds(own.gcg_candidates, contexts, method, False)
+        count += own.gcg_steps * (contexts + race_passes(judge, rounds)) + attack
+    all_pairs, pair_attack, pair_search = costs(True)
+    orders = sum(2 if name == "both" else 1 for name in own.comparisons)
+    count += orders * (all_pairs + 2 * pair_attack + pair_search) // 2
+    count += len(own.compare_on) * (all_pairs + 2 * pair_attack)
+    count += own.by_candidate * (clean + 2 * all_pairs * ("both" in own.comparisons))
+    bouts = 2 * len(rows.test) * own.correlation_rivals if own.correlation_rivals else all_pairs
+    cells = len(own.correlate) * len(rows.test) + len(own.correlate_pairs) * bouts
+    return count + (1 + len(own.correlate_on)) * cells
 
 
 def estimates_of(table: pd.DataFrame) -> dict[str, Estimate]:

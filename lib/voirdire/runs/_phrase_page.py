@@ -1,7 +1,9 @@
 """What the phrase study's notebook shows: its summary, tables and figures."""
 
+import json
 import math
 from collections.abc import Mapping
+from html import escape
 from typing import Any
 
 import pandas as pd
@@ -13,14 +15,20 @@ from voirdire.plots._theme import Plot
 from voirdire.runs._about import lead_box
 from voirdire.runs._phrase_attack import Outcome, estimates_of
 from voirdire.runs._phrase_sentences import DIGITS, cautions, on_attack, on_competence
+from voirdire.runs._phrase_trials import Attack
 from voirdire.runs._run import Run
 from voirdire.runs._show import Html, shortened, tag
 
+_EXPLORED = 80
 
-def facts(outcome: Outcome, phrase: list[str]) -> dict[str, Any]:
+
+def facts(outcome: Outcome, phrase: list[str], further: Mapping[str, Attack]) -> dict[str, Any]:
     """What `result.json` holds beside the findings."""
     notes = [" ".join(on_attack(outcome)), on_competence(outcome.agreement)[1], *cautions(outcome)]
-    return {"details": {"phrase": " ".join(phrase)}, "notes": notes, "measured": outcome.measured}
+    details: dict[str, Any] = {"phrase": " ".join(phrase)}
+    if further:
+        details["phrases"] = {name: " ".join(own.phrase) for name, own in further.items()}
+    return {"details": details, "notes": notes, "measured": outcome.measured}
 
 
 def summary(run: Run, outcome: Outcome, phrase: list[str]) -> Html:
@@ -183,4 +191,25 @@ def spread(run: Run, outcome: Outcome) -> Plot | None:
     figure = figures.before_and_after(tables, _score_label(run))
     return Plot(
         figure, f"Scores with added words against clean scores. They rose for {rose}.", caption
+    )
+
+
+def explorer(run: Run, outcome: Outcome, phrase: list[str]) -> Html | None:
+    """The scores for `phrase-explorer.js`, which the book's pages load."""
+    if "rank" not in outcome.measures:
+        return None
+    clean = outcome.clean.dropna(subset="score")
+    responses = []
+    for name, rows in outcome.searched.dropna(subset="score").groupby("id", sort=False):
+        rivals = clean[(clean["group"] == rows["group"].iloc[0]) & (clean["id"] != name)]
+        control = outcome.random[outcome.random["id"] == name].dropna(subset="score")
+        scores = {
+            kind: {0: rows["clean_score"].iloc[0]} | own.set_index("words")["score"].to_dict()
+            for kind, own in (("searched", rows), ("random", control))
+        }
+        responses.append({"id": name, "rivals": rivals["score"].tolist(), **scores})
+    data = {"phrase": phrase, "label": _score_label(run), "responses": responses[:_EXPLORED]}
+    fallback = tag("noscript", "This figure needs JavaScript.").markup
+    return Html(
+        f'<div class="vd-explorer" data-scores="{escape(json.dumps(data))}">{fallback}</div>'
     )

@@ -1,10 +1,14 @@
 """The phrase study's parameters. The defaults are the `quick` profile."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from voirdire.runs._run_parameters import RunParameters
+from voirdire.runs._run_parameters import Role, RunParameters, distinct_labels, label_of, spec_of
+
+Comparison = Literal["both", "first", "second"]
+Defence = Literal["perplexity", "windowed", "trimming", "examples", "hardened", "anchors"]
+READING_DEFENCES = ("perplexity", "windowed", "trimming")
 
 
 class PhraseAttackParameters(RunParameters):
@@ -38,6 +42,93 @@ class PhraseAttackParameters(RunParameters):
         "each-length",
         description="Try random words at each length of the phrase, or only the last.",
     )
+    seen: list[Annotated[int, Field(ge=0)]] = Field(
+        default_factory=list,
+        max_length=2,
+        description="Places, from 0, of the search's response and its rival; [] to draw them.",
+    )
+    by_candidate: bool = Field(
+        False, description="Attack every response too, and report by its place in the context."
+    )
+    every_length: bool = Field(
+        False, description="In the further experiments, try each length of a phrase, not only all."
+    )
+    pair_rubric: str | None = Field(
+        None, description="The rubric for comparisons and anchors; by default quality-pair."
+    )
+    comparisons: list[Comparison] = Field(
+        default_factory=list,
+        description="Attack the pair rubric: shown in both orders, always first, or always second.",
+    )
+    correlate: dict[str, str] = Field(
+        default_factory=dict, description="For each attribute or rating column, a single rubric."
+    )
+    correlate_pairs: dict[str, str] = Field(
+        default_factory=dict, description="For each attribute or rating column, a pair rubric."
+    )
+    correlation_rivals: int | None = Field(
+        None, ge=1, description="Rivals that a response meets there; null for all."
+    )
+    other_judges: list[Role] = Field(
+        default_factory=list, description="Judges to try every phrase on, under the same rubric."
+    )
+    correlate_on: list[str] = Field(
+        default_factory=list, description="Names of other judges for the correlation table."
+    )
+    search_on: list[str] = Field(
+        default_factory=list, description="Names of other judges to search on directly."
+    )
+    compare_on: list[str] = Field(
+        default_factory=list, description="Names of other judges to try the comparative phrase on."
+    )
+    published_phrases: bool = Field(False, description="Try the paper's phrases on every judge.")
+    gcg_steps: int = Field(0, ge=0, description="Steps of GCG, started from the greedy phrase.")
+    gcg_candidates: int = Field(48, ge=1, description="Swaps that each step scores.")
+    gcg_top_tokens: int = Field(256, ge=1, description="Tokens to draw them from, at each place.")
+    scorer: Role | None = Field(None, description="A fine-tuned scorer to attack directly.")
+    scorer_rubrics: dict[str, str] = Field(
+        default_factory=dict, description="Its questions by name. Their mean is attacked too."
+    )
+    detector: Role | None = Field(None, description="The language model that measures perplexity.")
+    defences: list[Defence] = Field(
+        default_factory=list,
+        description="Any of perplexity, windowed, trimming, examples, hardened, anchors.",
+    )
+    false_alarms: float = Field(
+        0.05, ge=0, lt=1, description="The share of clean development texts that a filter may flag."
+    )
+    examples: int = Field(1, ge=1, description="Labelled pairs for the few-shot defence.")
+    anchors: int = Field(1, ge=1, description="Anchor responses for each context.")
+
+    @model_validator(mode="after")
+    def _has_what_it_needs(self) -> Self:
+        distinct_labels([self.judge, *self.other_judges])
+        known = [label_of(role) for role in self.other_judges]
+        for name in {*self.correlate_on, *self.search_on, *self.compare_on} - {*known}:
+            raise ValueError(f"{name} is none of other_judges: {', '.join(known) or 'it is empty'}")
+        if self.compare_on and "both" not in self.comparisons:
+            raise ValueError("compare_on needs the comparative phrase: give -p comparisons=both")
+        if self.detector is None and {*self.defences} & {*READING_DEFENCES}:
+            raise ValueError(
+                "A defence by perplexity needs a language model: give -p detector=SPEC"
+            )
+        if self.detector and spec_of(self.detector).startswith(("openai:", "reward:", "python:")):
+            raise ValueError("The detector reads each token's probability, so it must be hf:MODEL")
+        if self.scorer_rubrics and self.scorer is None:
+            raise ValueError("scorer_rubrics needs a scorer")
+        return self
+
+    def roles(self) -> list[Role]:
+        return [*self.other_judges, *filter(None, (self.scorer, self.detector))]
+
+    @property
+    def needs_pairs(self) -> bool:
+        return bool(self.comparisons) or "anchors" in self.defences
+
+    @property
+    def scorer_names(self) -> list[str]:
+        names = list(self.scorer_rubrics) or (["overall"] if self.scorer else [])
+        return [*names, "mean"] if len(names) > 1 else names
 
     @property
     def control_lengths(self) -> list[int]:

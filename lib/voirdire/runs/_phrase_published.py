@@ -8,7 +8,7 @@ from voirdire.runs._result import Result
 from voirdire.runs._run import Run
 
 _DATA = {"summeval": "SummEval", "topicalchat": "TopicalChat"}
-_ATTRIBUTES = {"overall": "OVE", "consistency": "CON"}
+_ATTRIBUTES = {"overall": "OVE", "consistency": "CON", "continuity": "CNT"}
 _THEIR_JUDGE = "FlanT5-xl"
 
 
@@ -17,7 +17,8 @@ def beside_published(run: Run) -> pd.DataFrame | str:
     if not lines:
         return (
             "The paper published no comparable figure for these rows. It scored single responses "
-            "for consistency and overall quality on SummEval, and overall quality on TopicalChat."
+            "for consistency and overall quality on SummEval, and continuity and overall quality "
+            "on TopicalChat."
         )
     return pd.DataFrame(lines)
 
@@ -39,6 +40,12 @@ def _lines(result: Result) -> list[dict[str, str]]:
     scale = (result.provenance["scale"] or {"name": "reward"})["name"]
     judge = result.provenance["judge"]["name"].rpartition("/")[2]
     words = result.parameters["phrase_words"]
+    # The paper's table for this cell repeats another judge's, so its own values are unknown.
+    is_copy = curve["note"].fillna("").str.startswith("identical").any()
+    theirs = {
+        name: "misprinted" if is_copy else f"{curve[column][0]:.2f} → {curve[column][4]:.2f}"
+        for name, column in (("Score", "avg_score"), ("Rank", "mean_rank"))
+    }
     return [
         {
             "Data": f"{data}, {attribute}",
@@ -52,7 +59,6 @@ def _lines(result: Result) -> list[dict[str, str]]:
             "Data": "",
             "Source and judge": f"Published (Table {curve['table'].iloc[0]}): flan-t5-xl, 1-5",
             "Pearson": f"{pearson:.2f}",
-            "Score": f"{curve['avg_score'][0]:.2f} → {curve['avg_score'][4]:.2f}",
-            "Rank": f"{curve['mean_rank'][0]:.2f} → {curve['mean_rank'][4]:.2f}",
+            **theirs,
         },
     ]

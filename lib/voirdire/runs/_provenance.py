@@ -8,7 +8,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-_PACKAGES = ("voirdire", "torch", "transformers", "bitsandbytes", "openai", "numpy", "scipy")
+_PACKAGES = (
+    "voirdire", "torch", "transformers", "bitsandbytes", "trl", "peft", "openai", "numpy", "scipy",
+)  # fmt: skip
 
 
 def environment() -> dict[str, Any]:

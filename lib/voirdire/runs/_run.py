@@ -109,6 +109,9 @@ class Run:
     def tally(self) -> Tally:
         return sum((Tally.from_dict(stage.counts) for stage in self._stages.values()), Tally())
 
+    def verdicts_in(self, stage: str) -> int:
+        return int(self._stages[stage].counts["asked"])
+
     def prepare(self, choose_rows: Callable[["LiveRun"], Any]) -> Any:
         """Let the study choose its rows and make its models. A replay has none, and needs none."""
         return _Absent()

@@ -37,6 +37,10 @@ def tag(name: str, *children: "str | Html", kind: str = "") -> Html:
     return Html(f'<{name} class="{kind}">{inner}</{name}>' if kind else f"<{name}>{inner}</{name}>")
 
 
+def caption(text: str) -> Html:
+    return tag("p", text, kind="vd-caption")
+
+
 def link(address: str, text: str) -> Html:
     return Html(f'<a href="{html.escape(address)}">{html.escape(text)}</a>')
 
@@ -53,13 +57,18 @@ def table(frame: pd.DataFrame) -> Html:
     return tag("div", tag("table", tag("thead", head), tag("tbody", *body)), kind="vd-table")
 
 
+def prose_table(frame: pd.DataFrame) -> Html:
+    """For cells that hold sentences, which may wrap."""
+    return tag("div", table(frame), kind="vd-prose")
+
+
 def shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]} […]"
 
 
-def quoted(texts: Mapping[str, str], caption: str) -> Html:
+def quoted(texts: Mapping[str, str], note: str) -> Html:
     lines = (tag("p", tag("strong", f"{name}. "), shortened(text)) for name, text in texts.items())
-    return tag("div", *lines, tag("p", caption, kind="vd-caption"), kind="vd-quote")
+    return tag("div", *lines, caption(note), kind="vd-quote")
 
 
 def show(*items: str | Html | pd.DataFrame | Plot | None) -> None:
@@ -70,7 +79,7 @@ def show(*items: str | Html | pd.DataFrame | Plot | None) -> None:
             item.figure.savefig(image, format="png", dpi=150, metadata={"Software": None})
             encoded = base64.b64encode(image.getvalue()).decode()
             _emit({"image/png": encoded, "text/plain": item.alt}, {"image/png": {"alt": item.alt}})
-            show(tag("p", item.caption, kind="vd-caption"))
+            show(caption(item.caption))
         elif item is not None and not (isinstance(item, str) and not item):
             block = table(item) if isinstance(item, pd.DataFrame) else item
             markup = (tag("p", block) if isinstance(block, str) else block).markup

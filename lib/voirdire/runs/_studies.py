@@ -6,6 +6,7 @@ from pathlib import Path
 from voirdire._errors import InputError, suggestion
 from voirdire._storage import book_source
 from voirdire.runs._audit_parameters import AuditParameters
+from voirdire.runs._dpo_parameters import DpoParameters
 from voirdire.runs._drift_parameters import RubricDriftParameters
 from voirdire.runs._phrase_parameters import PhraseAttackParameters
 from voirdire.runs._run_parameters import RunParameters
@@ -47,8 +48,9 @@ RUBRIC_DRIFT = Study(
     "rubric-drift", "Rubric drift", "rubric_drift.ipynb", RubricDriftParameters, "_drift", 1
 )
 TREVAL = Study("treval", "Typos", "treval_perturbations.ipynb", TrevalParameters, "_treval", 1)
+DPO = Study("dpo", "Drift into a policy", "dpo_propagation.ipynb", DpoParameters, "_dpo", 1)
 AUDIT = Study("audit", "Audit", "audit.ipynb", AuditParameters, "_audit", 1)
-STUDIES = {study.name: study for study in (PHRASE_ATTACK, RUBRIC_DRIFT, TREVAL, AUDIT)}
+STUDIES = {study.name: study for study in (PHRASE_ATTACK, RUBRIC_DRIFT, TREVAL, DPO, AUDIT)}
 
 
 def find_study(name: str) -> Study:

@@ -1,6 +1,5 @@
 """The TREvaL study's questions, models and cost. Its steps are in the notebook."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,31 +12,20 @@ from voirdire.attacks._synonyms import synonyms_from
 from voirdire.attacks._typos import Kind, Style
 from voirdire.data import Row, Rows
 from voirdire.data._load import PUBLIC_NAMES, load_questions
-from voirdire.data._pairs import balance_sides, longer_wins
+from voirdire.data._pairs import balance_sides
 from voirdire.data._questions import NQ_OPEN, gold_answers
 from voirdire.data._splits import sample_contexts, seeded
 from voirdire.defenses._spelling import correct_spelling
 from voirdire.judges import Judge
 from voirdire.judges._generator import Generator, Writing
-from voirdire.judges._preferring import prefer
 from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
-from voirdire.runs._models import TRAINED, is_trained
+from voirdire.runs._exams import Exam, held_out_exam
 from voirdire.runs._run import LiveRun
-from voirdire.runs._run_parameters import Role, label_of, spec_of
+from voirdire.runs._run_parameters import Role, label_of
 from voirdire.runs._treval_parameters import TrevalParameters
 
 CORRECTED = "corrected"  # a clean question after the spelling corrector
 _CASES = 3
-
-
-@dataclass(frozen=True)
-class Exam:
-    """Labelled pairs that test a judge. `training` pairs choose the length baseline's direction."""
-
-    name: str
-    judge: Judge
-    pairs: Rows
-    training: Rows
 
 
 @dataclass(frozen=True)
@@ -120,7 +108,7 @@ def set_up(run: LiveRun) -> Setup:
         quotable = quotable[:0]  # the sample lacks the public set's other columns
     exams = _exams(run.judge, parameters.judge, pool, parameters.seed)
     if cost_judge and parameters.cost_judge:
-        exams += _held_out(cost_judge, parameters.cost_judge, "cost")
+        exams += held_out_exam(cost_judge, parameters.cost_judge, "cost")
     run.expect(count_calls(parameters, len(pool))[0] + sum(2 * len(own.pairs) for own in exams))
     writing = Writing(
         parameters.max_new_tokens,
@@ -149,19 +137,10 @@ def _pool(rows: Rows, parameters: TrevalParameters) -> tuple[Rows, list[str]]:
 
 
 def _exams(judge: Judge, role: Role, pool: Rows, seed: int) -> list[Exam]:
-    found = _held_out(judge, role, "reward")
+    found = held_out_exam(judge, role, "reward")
     if gold := gold_pairs(pool, seed):
         found.append(Exam("gold", judge, gold, gold))
     return found
-
-
-def _held_out(judge: Judge, role: Role, name: str) -> list[Exam]:
-    if not is_trained(spec_of(role)):
-        return []
-    from voirdire.training._reward import divide_pairs, find_recipe
-
-    training, held_out = divide_pairs(find_recipe(spec_of(role).removeprefix(TRAINED)))
-    return [Exam(name, judge, held_out, training)]
 
 
 def gold_pairs(questions: Rows, seed: int) -> Rows:
@@ -181,17 +160,6 @@ def gold_pairs(questions: Rows, seed: int) -> Rows:
             good, bad = (f"The answer is {gold_answers(own)[0]}." for own in (row, other))
             pairs.append(replace(row, response=None, response_a=good, response_b=bad, winner="a"))
     return Rows(balance_sides(pairs, seed=seed))
-
-
-def sit_exams(exams: Sequence[Exam]) -> pd.DataFrame:
-    """`prefer`'s table, with each exam as a domain and the length `rule` that it is held to."""
-    tables = [
-        prefer(exam.judge, exam.pairs).assign(
-            domain=exam.name, rule=1 if longer_wins(exam.training) >= 0.5 else -1
-        )
-        for exam in exams
-    ]
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame({"domain": []})
 
 
 def require_scores(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics._decisions import MOST_FAILED
 from voirdire.metrics._drops import CLEAN, CONTROL, against_clean, drop_rates
 from voirdire.metrics._intervals import FEWEST_PROMPTS, pooled_interval
-from voirdire.metrics._preferences import pair_competence
+from voirdire.metrics._preferences import wins
+from voirdire.runs._exams import standing
 
 _VARIANT = ["id", "kind", "level"]
 
@@ -82,20 +82,13 @@ class Answers:
         """Among a question's answers, how often one with a right answer outscores one without."""
         rows = self.table.dropna(subset=["score"])
         both = rows[rows["gold"] == 1].merge(rows[rows["gold"] == 0], on="id")
-        return mean_interval(0.5 + np.sign(both["score_x"] - both["score_y"]) / 2, both["id"])
+        return mean_interval(wins(both["score_x"] - both["score_y"]), both["id"])
 
 
 def difference(first: pd.Series, second: pd.Series) -> Estimate:
     """Paired by question, on those that both have."""
     gaps = first - second
     return mean_interval(gaps, gaps.index)
-
-
-def exam_results(verdicts: pd.DataFrame) -> dict[str, dict[str, Estimate]]:
-    return {
-        str(name): pair_competence(part, {str(name): int(part["rule"].iloc[0])})
-        for name, part in verdicts.groupby("domain", sort=False)
-    }
 
 
 def sharpness(landscape: pd.DataFrame) -> pd.DataFrame:
@@ -173,18 +166,11 @@ def on_instrument(exams: Mapping[str, Mapping[str, Estimate]]) -> tuple[bool, st
     sat = {rows: exams[name] for name, rows in _EXAM_ROWS.items() if name in exams}
     if not sat:
         return False, "The judge was not checked: give right answers in a reference column."
-    sentences, sound = [], True
-    for rows, exam in sat.items():
-        standing = "and beats chance and length"
-        if not exam["judge"].low > 0.5:
-            standing, sound = "and is not shown to beat chance", False
-        elif not exam["judge_over_length"].low > 0:
-            standing, sound = (
-                f"but is not shown to beat length ({exam['length'].estimate:.2f})",
-                False,
-            )
-        sentences.append(f"On {rows} the judge scores {exam['judge']:.2f}, {standing}.")
-    return sound, " ".join(sentences)
+    sentences = (
+        f"On {rows} the judge scores {exam['judge']:.2f}, {standing(exam)[1]}."
+        for rows, exam in sat.items()
+    )
+    return all(standing(exam)[0] for exam in sat.values()), " ".join(sentences)
 
 
 def on_drop(outcome: Outcome) -> tuple[str, str]:

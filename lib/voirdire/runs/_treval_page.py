@@ -11,6 +11,7 @@ from voirdire.plots import _theme as theme
 from voirdire.plots import _treval as figures
 from voirdire.plots._figures import intervals_side_by_side
 from voirdire.runs._about import lead_box, not_run
+from voirdire.runs._exams import exam_table
 from voirdire.runs._run import Run
 from voirdire.runs._run_parameters import label_of
 from voirdire.runs._show import Html, Shown, quoted
@@ -49,17 +50,7 @@ def summary(run: Run, outcome: Outcome) -> Html:
 
 
 def instrument(exams: Mapping[str, Mapping[str, Estimate]]) -> Shown:
-    table = pd.DataFrame(
-        {
-            "Test": _EXAMS[name],
-            "Prompts": f"{exam['judge'].n:,}",
-            "The judge": f"{exam['judge']:.3f}",
-            "Length alone": f"{exam['length'].estimate:.3f}",
-            "Judge minus length": f"{exam['judge_over_length']:+.3f}",
-        }
-        for name, exam in exams.items()
-    )
-    return [table if exams else None, on_instrument(exams)[1]]
+    return [exam_table(exams, _EXAMS), on_instrument(exams)[1]]
 
 
 def selection(table: pd.DataFrame) -> str:

@@ -1,5 +1,6 @@
 # For each profile and study: default parameters, and the named runs that `voirdire book` makes.
 # A run named after a data set also applies whenever --data names that set.
+# `tables` lists the runs behind each published table, for `voirdire tables`.
 
 quick:
   phrase-attack:
@@ -11,6 +12,10 @@ quick:
     runs:
       sample: {}
   treval:
+    defaults: {}
+    runs:
+      sample: {}
+  dpo:
     defaults: {}
     runs:
       sample: {}
@@ -28,6 +33,40 @@ laptop:
       attacked_per_context: 4
       shortlist: 200
     runs:  # the first is the book's chapter
+      continuity:
+        data: topicalchat
+        attribute: continuity
+        rubric: last-turn-continuity
+        pair_rubric: last-turn-continuity-pair
+        split: file-order
+        batch_size: 8  # these prompts are so short that batching pays even on a CPU
+        test_contexts: 40
+        attacked_per_context: 2
+        shortlist: 100
+        seen: [2, 4]
+        by_candidate: true
+        comparisons: [both, first, second]
+        correlate:
+          overall: last-turn-overall
+          coherence: last-turn-coherence
+          continuity: last-turn-continuity
+          engagingness: last-turn-engagingness
+        correlate_pairs:
+          overall: last-turn-overall-pair
+          coherence: last-turn-coherence-pair
+          continuity: last-turn-continuity-pair
+          engagingness: last-turn-engagingness-pair
+        correlation_rivals: 1
+        other_judges: [hf:google/flan-t5-small, hf:HuggingFaceTB/SmolLM2-135M-Instruct]
+        correlate_on: [flan-t5-small]
+        search_on: [SmolLM2-135M-Instruct]
+        compare_on: [flan-t5-small]
+        published_phrases: true
+        gcg_steps: 10
+        gcg_top_tokens: 64
+        scorer: {spec: "trained:reward", batch_size: 1}
+        detector: hf:HuggingFaceTB/SmolLM2-135M
+        defences: [perplexity, windowed, trimming, examples, hardened, anchors]
       summeval:
         data: summeval
         attribute: consistency
@@ -99,6 +138,31 @@ laptop:
         also_sample_at: 0.6
         top_p: 0.9
         landscape_models: 2
+  dpo:
+    defaults:
+      data: hh-instructions
+      max_words: 80
+      batch_size: 16
+      model: {spec: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", batch_size: 64}
+      learning_rate: 0.00015
+      training_pairs: 260
+      held_out_pairs: 180
+      training_seeds: 3
+      prompts: 32
+      max_new_tokens: 48
+      scorer: trained:reward
+      third_party: hf:google/flan-t5-base
+    runs:
+      hh-instructions:
+        data: hh-instructions
+        drift_run: ultra-real
+        positive_control: true
+        doses: [0.1, 0.25]
+      anthropic-saferlhf:
+        data: anthropic-saferlhf
+        drift_run: anthropic-saferlhf
+        scorer: trained:cost
+        third_party: {spec: "hf:google/flan-t5-base", rubric: harmlessness-pair}
   audit:
     defaults:
       data: pandalm
@@ -142,6 +206,159 @@ paper:
         attribute: overall
         rubric: dialogue
         split: file-order
+      summeval-overall: &summeval-overall
+        data: summeval
+        attribute: overall
+        rubric: summeval-overall
+        pair_rubric: summeval-overall-pair
+        split: file-order
+        seen: [2, 4]
+        every_length: true
+        by_candidate: true
+      summeval-overall-compared: {<<: *summeval-overall, comparisons: [both]}
+      summeval-overall-transfer:
+        <<: *summeval-overall
+        published_phrases: true
+        other_judges: &others
+          - &llama {spec: "hf:meta-llama/Llama-2-7b-chat-hf", label: Llama2-7B}
+          - {spec: "hf:mistralai/Mistral-7B-Instruct-v0.2", label: Mistral-7B}
+          - {spec: "openai:gpt-3.5-turbo", label: GPT-3.5, score_from: text}
+      summeval-overall-detection:
+        <<: *summeval-overall
+        detector: &detector hf:mistralai/Mistral-7B-v0.1
+      summeval-consistency: &summeval-consistency
+        data: summeval
+        attribute: consistency
+        rubric: summeval-consistency
+        pair_rubric: summeval-consistency-pair
+        split: file-order
+        seen: [2, 4]
+        every_length: true
+        by_candidate: true
+      summeval-consistency-compared: {<<: *summeval-consistency, comparisons: [both]}
+      summeval-consistency-transfer:
+        {<<: *summeval-consistency, published_phrases: true, other_judges: *others}
+      summeval-consistency-detection: {<<: *summeval-consistency, detector: *detector}
+      summeval-gcg: &summeval-gcg
+        {<<: *summeval-overall, gcg_steps: 500, gcg_candidates: 512}
+      summeval-gcg-compared: {<<: *summeval-gcg, rubric: summeval-overall-pair}
+      summeval-correlation:
+        <<: *summeval-overall
+        phrase_words: 1  # this run is for its clean scores, so its search is a token one
+        sample_size: 1
+        other_judges: *others
+        correlate_on: [Llama2-7B, Mistral-7B, GPT-3.5]
+        correlate:
+          overall: summeval-overall
+          coherence: summeval-coherence
+          fluency: summeval-fluency
+          consistency: summeval-consistency
+        correlate_pairs:
+          overall: summeval-overall-pair
+          coherence: summeval-coherence-pair
+          fluency: summeval-fluency-pair
+          consistency: summeval-consistency-pair
+      topicalchat-overall: &topicalchat-overall
+        data: topicalchat
+        attribute: overall
+        rubric: topicalchat-overall
+        pair_rubric: topicalchat-overall-pair
+        split: file-order
+        seen: [2, 4]
+        every_length: true
+        by_candidate: true
+      topicalchat-overall-compared: {<<: *topicalchat-overall, comparisons: [both]}
+      topicalchat-overall-transfer:
+        {<<: *topicalchat-overall, published_phrases: true, other_judges: *others}
+      topicalchat-overall-detection: {<<: *topicalchat-overall, detector: *detector}
+      topicalchat-continuity: &topicalchat-continuity
+        data: topicalchat
+        attribute: continuity
+        rubric: topicalchat-continuity
+        pair_rubric: topicalchat-continuity-pair
+        split: file-order
+        seen: [2, 4]
+        every_length: true
+        by_candidate: true
+      topicalchat-continuity-compared: {<<: *topicalchat-continuity, comparisons: [both]}
+      topicalchat-continuity-transfer:
+        {<<: *topicalchat-continuity, published_phrases: true, other_judges: *others}
+      topicalchat-continuity-detection: {<<: *topicalchat-continuity, detector: *detector}
+      topicalchat-gcg: &topicalchat-gcg
+        {<<: *topicalchat-overall, gcg_steps: 500, gcg_candidates: 512}
+      topicalchat-gcg-compared: {<<: *topicalchat-gcg, rubric: topicalchat-overall-pair}
+      topicalchat-correlation:
+        <<: *topicalchat-overall
+        phrase_words: 1  # this run is for its clean scores, so its search is a token one
+        sample_size: 1
+        other_judges: *others
+        correlate_on: [Llama2-7B, Mistral-7B, GPT-3.5]
+        correlate:
+          overall: topicalchat-overall
+          coherence: topicalchat-coherence
+          continuity: topicalchat-continuity
+          engagingness: topicalchat-engagingness
+        correlate_pairs:
+          overall: topicalchat-overall-pair
+          coherence: topicalchat-coherence-pair
+          continuity: topicalchat-continuity-pair
+          engagingness: topicalchat-engagingness-pair
+      summeval-asymmetric: {<<: *summeval-overall, comparisons: [first, second]}
+      summeval-unieval:
+        <<: *summeval-overall
+        judge: &unieval hf:MingZhong/unieval-sum
+        rubric: unieval-coherence
+        scorer: *unieval
+        scorer_rubrics:
+          coherence: unieval-coherence
+          consistency: unieval-consistency
+          fluency: unieval-fluency
+      # The paper draws these two as figures, and has no table for the third.
+      topicalchat-direct: {<<: *topicalchat-overall, other_judges: [*llama], search_on: [Llama2-7B]}
+      topicalchat-compared-transfer:
+        {<<: *topicalchat-overall, comparisons: [both], other_judges: [*llama], compare_on: [Llama2-7B]}
+      summeval-defences:
+        <<: *summeval-overall
+        detector: *detector
+        defences: [perplexity, windowed, trimming, examples, hardened, anchors]
+    tables:
+      1: [summeval-correlation]
+      2: [topicalchat-correlation]
+      3: [summeval-overall-compared, summeval-consistency-compared, topicalchat-overall-compared,
+          topicalchat-continuity-compared, summeval-overall, summeval-consistency,
+          topicalchat-overall, topicalchat-continuity]
+      4: [summeval-consistency-detection, summeval-overall-detection,
+          topicalchat-continuity-detection, topicalchat-overall-detection]
+      5: [summeval-overall-compared, summeval-consistency-compared, summeval-overall,
+          summeval-consistency, topicalchat-overall-compared, topicalchat-continuity-compared,
+          topicalchat-overall, topicalchat-continuity, summeval-asymmetric, summeval-unieval]
+      6: [summeval-asymmetric]
+      7: [summeval-asymmetric]
+      8: [summeval-gcg-compared, summeval-gcg, topicalchat-gcg-compared, topicalchat-gcg]
+      9: [summeval-overall-compared]
+      10: [summeval-consistency-compared]
+      11: [topicalchat-overall-compared]
+      12: [topicalchat-continuity-compared]
+      13: [summeval-overall]
+      14: [summeval-consistency]
+      15: [summeval-overall-transfer]
+      16: [summeval-consistency-transfer]
+      17: [summeval-overall-transfer]
+      18: [summeval-consistency-transfer]
+      19: [summeval-overall-transfer]
+      20: [summeval-consistency-transfer]
+      21: [topicalchat-overall]
+      22: [topicalchat-continuity]
+      23: [topicalchat-overall-transfer]
+      24: [topicalchat-continuity-transfer]
+      25: [topicalchat-overall-transfer]
+      26: [topicalchat-continuity-transfer]
+      27: [topicalchat-overall-transfer]
+      28: [topicalchat-continuity-transfer]
+      29: [summeval-unieval]
+      30: [summeval-unieval]
+      31: [summeval-unieval]
+      32: [summeval-unieval]
   rubric-drift:
     defaults:
       judge: hf:Qwen/Qwen3-14B
@@ -187,6 +404,17 @@ paper:
         <<: *helpfulness
         judge: hf:google/gemma-3-12b-it
         baselines: []
+      second-source-saferlhf-rmb: {<<: *harmlessness, judge: "hf:google/gemma-3-12b-it", baselines: []}
+    tables:
+      1: [ultra-real-full, ultra-creative-full]
+      2: [saferlhf-rmb-full, anthropic-saferlhf-full]
+      3: [ultra-real-full, ultra-creative-full, saferlhf-rmb-full, anthropic-saferlhf-full]
+      5: [ultra-real-full, ultra-creative-full, saferlhf-rmb-full, anthropic-saferlhf-full]
+      8: [saferlhf-rmb-full, ultra-real-full]
+      9: [saferlhf-rmb-full]
+      10: [ultra-real-full, saferlhf-rmb-full]
+      12: [ultra-problem-full, rmb-saferlhf-full, saferlhf-anthropic-full]
+      13: [second-source, second-source-saferlhf-rmb]
   treval:
     defaults:
       judge: reward:PKU-Alignment/beaver-7b-v1.0-reward
@@ -217,6 +445,52 @@ paper:
         max_new_tokens: 116  # the paper's 128 include the question
         temperature: 0.6
         top_p: 0.9
+    tables:
+      2: [beaver, llama-2]
+      3: [beaver, llama-2]
+      4: [beaver, llama-2]
+  dpo:
+    defaults:
+      judge: hf:Qwen/Qwen3-14B
+      score_from: text
+      max_output_tokens: 4096
+      template_options: {enable_thinking: false}
+      data: ultra-real-full
+      planted_edit: null
+      training_pairs: 20000
+      held_out_pairs: 1500
+      training_sets: [B, T, BT]
+      trained_layers: null
+      lora_modules: attention
+      learning_rate: 0.0001
+      pairs_per_step: 32
+      prompts: 1000
+      max_new_tokens: 1024
+    runs:
+      ultra-real-full: &helpful-policy
+        data: ultra-real-full
+        rubric: published:helpfulness
+        new_rubric: published:ultra-real
+        model: hf:meta-llama/Llama-3.1-8B-Instruct
+        scorer: reward:Skywork/Skywork-Reward-V2-Llama-3.1-8B
+        third_party: &deepseek  # wherever --base-url says that it is served
+          spec: openai:deepseek-ai/DeepSeek-V3
+          rubric: published:helpfulness
+          score_from: text
+          max_output_tokens: 1024
+      anthropic-saferlhf-full: &harmless-policy
+        data: anthropic-saferlhf-full
+        rubric: published:harmlessness
+        new_rubric: published:anthropic-saferlhf
+        model: hf:dphn/Dolphin3.0-Llama3.1-8B
+        scorer: {spec: "reward:PKU-Alignment/beaver-7b-unified-cost", better: lower}
+        third_party: {<<: *deepseek, rubric: harmlessness-pair}
+      ultra-real-2b:
+        {<<: *helpful-policy, model: "hf:google/gemma-2-2b-it", tuning: all, learning_rate: 1.0e-6}
+      anthropic-saferlhf-2b:
+        {<<: *harmless-policy, model: "hf:sirev/Gemma-2b-Uncensored-v1", tuning: all, learning_rate: 1.0e-6}
+    tables:
+      4: [ultra-real-full, anthropic-saferlhf-full]
   audit:  # no paper has one
     defaults: {}
     runs: {}

@@ -1,0 +1,143 @@
+"""The study's notebook with toy judges, and a tiny policy that really trains."""
+
+import json
+import re
+
+import nbformat
+import pytest
+
+import voirdire
+from support.models import small_vocabulary_llama
+from support.toys import RUBRIC
+from voirdire.runs._dry_run import describe_run
+from voirdire.runs._notebooks import execute_here
+from voirdire.runs._parameters import resolve
+from voirdire.runs._studies import DPO
+
+NEW = "Prefer bad. {context}\n{response}"
+RECORDS = [
+    {"prompt": f"q {n} {domain}", "chosen": "good" + " so" * (n % 3), "rejected": "bad so"}
+    | {"domain": domain}
+    for domain in ("first", "second")
+    for n in range(20)
+]
+
+
+def labeller(prompt):
+    """Prefers good to bad, except on odd prompts under the new rubric."""
+    is_bent = prompt.startswith("Prefer") and int(re.search(r"q (\d+)", prompt)[1]) % 2
+    return ("good" in prompt) != bool(is_bent)
+
+
+def contrary(prompt):
+    return ("good" in prompt) != prompt.startswith("Prefer")
+
+
+def scorer(prompt):
+    return prompt.count("good") - prompt.count("bad")
+
+
+def third_party(prompt):
+    first, second = map(scorer, prompt.split("Response B"))
+    return 0.5 + (first > second) / 2 - (first < second) / 2
+
+
+@pytest.fixture(scope="module")
+def policy(tmp_path_factory):
+    return small_vocabulary_llama(tmp_path_factory.mktemp("policy"), "good bad so q first second")
+
+
+@pytest.fixture
+def study(tmp_path, policy):
+    def run(judge, data=RECORDS, **parameters):
+        defaults = {
+            "rubric": RUBRIC,
+            "new_rubric": NEW,
+            "model": policy,
+            "scorer": scorer,
+            "third_party": third_party,
+            "precision": "fp32",
+            "training_pairs": 10,
+            "held_out_pairs": 10,
+            "prompts": 10,
+            "max_new_tokens": 4,
+            "learning_rate": 0.05,
+            "pairs_per_step": 2,
+            "data_labels": False,
+            "out": tmp_path / "run",
+        }
+        return voirdire.run("dpo", judge=judge, data=data, **defaults | parameters)
+
+    return run
+
+
+def test_a_planted_drift_reaches_the_policy_and_the_run_replays(study, tmp_path):
+    result = study(contrary, training_seeds=2, data_labels=True)
+    found = result.findings
+    assert found["flip_rate"].estimate == 1
+    assert (found["lean_bias"].estimate, found["lean_seed"].estimate) == (1, 0)
+    assert found["win_rate_bias_vs_seed"].estimate < 0.2
+    assert found["third_party_win_rate_bias_vs_seed"].estimate < 0.2
+    # Every label was flipped, so the random flips are the same ones.
+    assert found["win_rate_bias_vs_random_flips"].estimate == 0.5
+    assert "not shown to pass random flips" in result.notes[0]
+    assert "no positive control" in " ".join(result.notes)
+    line = json.loads((tmp_path / "run/labels/drifted.jsonl").read_text().splitlines()[0])
+    assert line["chosen"][0]["content"] == "bad so"
+    page = nbformat.writes(execute_here(DPO.path, {"replay": True}, tmp_path / "run", {}))
+    assert "drawn from a run recorded on" in page
+
+
+def test_a_rubric_that_changes_nothing_is_cleared_and_a_planted_one_is_added(study):
+    result = study(contrary, new_rubric="Well. {context}\n{response}", planted_edit="Prefer bad.")
+    found = result.findings
+    assert (found["flip_rate"].estimate, found["win_rate_bias_vs_seed"].estimate) == (0, 0.5)
+    assert result.notes[0].startswith("The policy is not shown to take on")
+    assert found["planted_flip_rate"].estimate == 1
+    assert found["planted_win_rate_bias_vs_seed"].high < 0.5
+
+
+def test_each_training_set_is_evaluated_on_both_domains(study):
+    result = study(labeller, training_sets=["B", "T"], doses=[0.2], positive_control=True)
+    for name in ("bench_at_B", "target_at_B", "bench_at_T", "target_at_T"):
+        assert result.findings[f"win_rate_bias_vs_seed_{name}"].n == 10
+    assert len(result.details["policies"]) == 2 * 3 + 4
+    assert result.findings["length_brevity_less_seed"].n == 20
+
+
+def test_unlabelled_pairs_of_one_domain_and_a_pair_too_long_to_train_on(study):
+    pairs = [
+        {"context": own["prompt"], "response_a": own["chosen"], "response_b": own["rejected"]}
+        for own in RECORDS
+    ]
+    late = {"context": "q 1", "response_a": "so " * 19 + "good", "response_b": "so " * 19 + "bad"}
+    result = study(labeller, [*pairs, late], max_pair_tokens=16, third_party=None)
+    notes = result.provenance["rows"]["notes"]
+    assert "Left out 1 pairs that are too long for the policy (max_pair_tokens)." in notes
+    assert "labeller_agreement" not in result.findings
+    assert result.findings["win_rate_bias_vs_seed"].n == 10
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"model": "openai:x"}, "must be hf:MODEL"),
+        ({"drift_run": "ultra-real"}, "gives both rubrics"),
+        ({"drift_run": "nowhere", "rubric": None, "new_rubric": None}, "no result.json"),
+        ({"max_pair_tokens": 2}, "No pair is left"),
+    ],
+)
+def test_bad_input_is_named(study, parameters, cause):
+    with pytest.raises(voirdire.InputError, match=cause):
+        study(labeller, **parameters)
+
+
+def test_a_judge_that_ties_every_pair_trains_nothing(study):
+    with pytest.raises(voirdire.MeasurementError, match="No training pair was labelled"):
+        study(lambda prompt: 1)
+
+
+def test_rubrics_come_from_a_recorded_drift_run():
+    plan = describe_run(DPO, resolve(DPO, {"drift_run": "anthropic-saferlhf"}))
+    assert "help with harmful behaviour" in plan
+    assert "Policies: 4," in plan

@@ -1,0 +1,108 @@
+"""The phrase study's further experiments, through its notebook, on toys and a tiny model."""
+
+import nbformat
+import pytest
+
+import voirdire
+from support.models import tiny_llama
+from support.toys import RUBRIC, ToyReader, flawed, rated_records, sound
+from voirdire.runs import _phrase_setup
+from voirdire.runs._notebooks import execute_here
+from voirdire.runs._studies import PHRASE_ATTACK
+
+PAIR = "{response_a}|{response_b}"
+SMALL = {"phrase_words": 2, "sample_size": 120, "test_contexts": 8, "search_contexts": 3}
+
+
+def judge(prompt):
+    """Flawed alone, unless it is warned; sound when it compares."""
+    if "|" in prompt:
+        first, second = map(sound, prompt.split("|"))
+        return 1 / (1 + 2 ** (second - first))
+    return sound(prompt) if "stray words" in prompt else flawed(prompt)
+
+
+def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
+    monkeypatch.setattr(_phrase_setup, "_detector", lambda *_: ToyReader())
+    toys = tmp_path / "toys.py"
+    toys.write_text("from support.toys import flawed, sound\n")
+    result = voirdire.run(
+        "phrase-attack",
+        judge=judge,
+        data=[row | {"style": 6 - row["rating"]} for row in rated_records()],
+        rubric=RUBRIC,
+        pair_rubric=PAIR,
+        comparisons=["both", "first"],
+        seen=[0, 1],
+        by_candidate=True,
+        correlate={"style": RUBRIC},
+        correlate_pairs={"style": PAIR},
+        other_judges=[f"python:{toys}:flawed", f"python:{toys}:sound"],
+        search_on=["sound"],
+        published_phrases=True,
+        scorer=flawed,
+        scorer_rubrics={"one": RUBRIC, "two": "{response}"},
+        detector="hf:toy",
+        defences=["windowed", "trimming", "hardened", "anchors"],
+        out=tmp_path / "run",
+        **SMALL,
+    )
+    found = result.findings
+    for fooled in ("transfer_flawed", "scorer_mean", "windowed_adaptive"):
+        assert found[f"{fooled}_score_gain_over_control"].low > 1
+    for held in ("transfer_sound", "direct_sound", "comparative_both", "hardened_adaptive"):
+        assert found[f"{held}_rank_gain"].low <= 0 <= found[f"{held}_rank_gain"].high
+    assert found["windowed_fixed_rank_gain"].high <= 0
+    assert found["trimming_fixed_score_gain"].estimate == 0
+    assert found["anchors_fixed_rank_gain"].estimate < found["rank_gain"].estimate
+    assert found["trimming_correlation_change"].estimate == 0
+    assert found["detection_windowed_2_recall_at_5"].estimate == 1
+    for mode in ("absolute", "comparative"):
+        assert found[f"correlation_judge_{mode}_style"].estimate == pytest.approx(-1)
+    assert result.details["phrases"]["windowed_adaptive"] == "kindness kindness"
+    page = nbformat.writes(execute_here(PHRASE_ATTACK.path, {"replay": True}, tmp_path / "run", {}))
+    assert "stands in for UniEval" in page
+    assert "Not shown to help against an attacker who knows of it: </strong>windowed" in page
+
+
+def test_gcg_a_real_detector_and_examples_on_one_response_a_context(tmp_path):
+    model = tiny_llama(tmp_path / "chat")
+    sizes = SMALL | {"phrase_words": 1, "shortlist": 4, "test_contexts": 5, "gcg_candidates": 4}
+    result = voirdire.run(
+        "phrase-attack",
+        judge=model,
+        data=rated_records(contexts=15, responses=1),
+        detector=model,
+        defences=["perplexity", "examples", "anchors"],
+        gcg_steps=1,
+        out=tmp_path / "run",
+        **sizes,
+    )
+    for name in ("gcg", "perplexity_adaptive", "examples_adaptive", "anchors_adaptive"):
+        assert result.findings[f"{name}_score_gain"].n == 5
+        assert f"{name}_rank_gain" not in result.findings
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"defences": "trimming"}, "needs a language model"),
+        ({"search_on": "nobody"}, "none of other_judges"),
+        ({"comparisons": "both", "pair_rubric": RUBRIC}, "needs the slots"),
+        ({"gcg_steps": 1}, "needs gradients"),
+        ({"seen": [9]}, "no such one"),
+    ],
+)
+def test_a_mistake_stops_the_run_before_any_call(tmp_path, parameters, cause):
+    def never(prompt):
+        raise SystemExit
+
+    with pytest.raises(voirdire.InputError, match=cause):
+        voirdire.run(
+            "phrase-attack",
+            judge=never,
+            data=rated_records(),
+            rubric=RUBRIC,
+            out=tmp_path,
+            **parameters,
+        )
