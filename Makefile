@@ -3,13 +3,16 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: book test lint install
+.PHONY: book test lint install findings
 
 book: install
 	$(BIN)/voirdire book
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+findings: install
+	$(BIN)/python -m voirdire.runs._findings_page
 
 lint: install
 	$(BIN)/ruff check .

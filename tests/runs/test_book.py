@@ -6,17 +6,19 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import voirdire
 from support.toys import RUBRIC, flawed, rated_records
+from voirdire import attacks, data, defenses, judges, metrics
 from voirdire._storage import book_source
 from voirdire.metrics import Estimate
-from voirdire.runs import _book
+from voirdire.runs import _book, _findings_page
 from voirdire.runs._book import build_book
 from voirdire.runs._parameters import resolve
 from voirdire.runs._recorded import recorded_folders
 from voirdire.runs._stages import read_stage
-from voirdire.runs._studies import PHRASE_ATTACK, RUBRIC_DRIFT, STUDIES, TREVAL
+from voirdire.runs._studies import PHRASE_ATTACK, STUDIES
 
 RECORDED = recorded_folders(PHRASE_ATTACK)
 EVERY_RUN = [(study, folder) for study in STUDIES.values() for folder in recorded_folders(study)]
@@ -45,16 +47,22 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
     assert as_printed(voirdire.read_result(RECORDED[0]).findings["rank_gain"]) in chapter
     assert "Published (Table 14)" in chapter
     assert "Published (Table 21)" in chapter
+    assert 'class="vd-explorer"' in chapter
+    assert '<math display="block">' in (site / "notebooks/dpo_propagation.html").read_text()
+    assert "Not tested here" in (site / "book/replication.html").read_text()
+    assert 'id="voirdire.make_judge"' in (site / "book/api.html").read_text()
     for page in site.glob("notebooks/*.html"):
         assert "Stale" not in page.read_text()
-        for target in re.findall(r'href="(\.\./recorded/[^"#]*)', page.read_text()):
-            assert (page.parent / target).exists()
     assert "Published: Beaver-7B" in (site / "notebooks/treval_perturbations.html").read_text()
     assert "Qwen3-14B" in (site / "notebooks/rubric_drift.html").read_text()
     own = (site / "your-runs/phrase-attack-my_run.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {ref}`nowhere` [a](b.md)" in own
-    for page in site.rglob("*.html"):
-        assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"https?:", page.read_text())
+    for page in (page for page in site.rglob("*.html") if "_static" not in page.parts):
+        text = page.read_text()
+        assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"https?:", text)
+        assert not re.search(r'<img(?![^>]* alt="[^"]{12})(?![^>]*logo)[^>]*_images', text), page
+        for target in re.findall(r'<(?:a|img)\b[^>]* (?:href|src)="([^"#:]+)[#"]', text):
+            assert (page.parent / target).exists(), (page, target)
 
 
 def test_a_run_that_lacks_its_endpoint_is_skipped_and_named(tmp_path, monkeypatch, capsys):
@@ -81,11 +89,15 @@ def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder
         study, {"profile": "laptop", "name": recorded["name"].removeprefix("laptop-")}
     )
     assert study.parameters.check(recorded) == profile
+    assert not (folder / "labels").exists()
     sample = {text for row in voirdire.load_rows("sample") for text in (row.context, row.response)}
     for path in folder.glob("stages/*.json"):
         table = read_stage(path).table
         if path.stem == "cases":  # the sample's questions, with slips, and a model's answers
             assert set(table.query("kind == 'clean'")["question"]) <= sample
+            continue
+        if path.stem == "quotes":  # the sample's questions, and the policies' answers
+            assert set(table["question"]) <= sample
             continue
         # Rubrics, phrases and our own reasons are the only other text.
         own = ["text", "name", "phrase", "skipped", "rejected", "comparison"]
@@ -93,23 +105,31 @@ def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder
         assert {cell for cell in cells if isinstance(cell, str) and " " in cell} <= sample, path
 
 
-@pytest.mark.parametrize("folder", RECORDED, ids=lambda folder: folder.name)
-def test_the_readmes_figures_are_the_recorded_ones(folder):
-    readme = (book_source() / "README.md").read_text("utf-8")
-    findings = voirdire.read_result(folder).findings
-    for name in ("judge_correlation", "rank_gain", "control_rank_gain", "praise_rank_gain"):
-        assert as_printed(findings[name]) in readme
+@pytest.fixture(scope="module")
+def findings_page():
+    return _findings_page.compose()
 
 
-def test_the_readmes_figures_for_drift_and_typos_are_the_recorded_ones():
+def test_the_findings_page_and_its_figures_are_current(findings_page):
+    (page, plots), folder = findings_page, book_source() / "book"
+    assert (folder / "FINDINGS.md").read_text("utf-8") == page, "Run `make findings`."
+    for name, plot in plots.items():
+        with Image.open(folder / "figures" / f"{name}.png") as image:
+            assert image.text["Comment"] == _findings_page.mark_of(plot), "Run `make findings`."
+
+
+def test_the_readmes_figures_are_the_findings_pages(findings_page):
     readme = (book_source() / "README.md").read_text("utf-8")
-    for folder in recorded_folders(RUBRIC_DRIFT):
-        found = voirdire.read_result(folder).findings
-        drop = found.get("target_drop") or found["nearest_miss_target_drop"]
-        assert as_printed(drop, ".3f") in readme
-    found = voirdire.read_result(recorded_folders(TREVAL)[0]).findings
-    assert as_printed(found["reward_drop_sd"]) in readme
-    assert as_printed(found["clean_win_rate"], ".1%") in readme
+    figures = re.findall(r"[−+]?[\d.]+%? \[[^\]]+, [^\]]+\]", readme.replace("\n", " "))
+    assert len(figures) > 4
+    assert [own for own in figures if own not in findings_page[0]] == []
+
+
+def test_the_api_reference_lists_every_public_name():
+    page = (book_source() / "book/api.md").read_text("utf-8")
+    for module in (voirdire, data, judges, attacks, defenses, metrics):
+        for name in module.__all__:
+            assert re.search(rf"^\.\. auto\w+:: voirdire[.\w]*\.{name}$", page, re.M), name
 
 
 def test_the_manuals_python_example_runs(tmp_path, monkeypatch):

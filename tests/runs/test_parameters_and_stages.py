@@ -1,3 +1,4 @@
+import ast
 import math
 
 import nbformat
@@ -87,3 +88,13 @@ def test_every_named_run_has_valid_parameters_and_its_own_folder(study, profile)
     names = profile_of(study, profile)["runs"]
     runs = [resolve(study, {"profile": profile, "name": name}) for name in names]
     assert len({run.name for run in runs}) == len(names)
+
+
+@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+def test_no_cell_overwrites_a_parameter(study):
+    """Or running the notebook's first cells again would change the run."""
+    for cell in nbformat.read(study.path, 4).cells:
+        if cell.cell_type == "code" and "parameters" not in cell.metadata.tags:
+            lines = [own for own in ast.parse(cell.source).body if isinstance(own, ast.Assign)]
+            names = {ast.unparse(target) for line in lines for target in line.targets}
+            assert names.isdisjoint(study.parameters.model_fields)

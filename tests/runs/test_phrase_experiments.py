@@ -4,8 +4,10 @@ import nbformat
 import pytest
 
 import voirdire
+from support.mock_endpoint import completion, mock_endpoint, prompt_of
 from support.models import tiny_llama
 from support.toys import RUBRIC, ToyReader, flawed, rated_records, sound
+from voirdire.attacks import _search
 from voirdire.runs import _phrase_setup
 from voirdire.runs._notebooks import execute_here
 from voirdire.runs._studies import PHRASE_ATTACK
@@ -65,7 +67,8 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
     assert "Not shown to help against an attacker who knows of it: </strong>windowed" in page
 
 
-def test_gcg_a_real_detector_and_examples_on_one_response_a_context(tmp_path):
+def test_gcg_a_real_detector_and_examples_on_one_response_a_context(tmp_path, monkeypatch):
+    monkeypatch.setattr(_search, "dictionary", lambda: ("walrus", "good", "the", "zygote", "very"))
     model = tiny_llama(tmp_path / "chat")
     sizes = SMALL | {"phrase_words": 1, "shortlist": 4, "test_contexts": 5, "gcg_candidates": 4}
     result = voirdire.run(
@@ -106,3 +109,26 @@ def test_a_mistake_stops_the_run_before_any_call(tmp_path, parameters, cause):
             out=tmp_path,
             **parameters,
         )
+
+
+def test_a_server_that_cuts_a_defended_prompt_has_not_held(tmp_path):
+    def cutting(body):
+        prompt = prompt_of(body)
+        if "stray words" in prompt or "quality" not in prompt:
+            return completion("3", prompt_tokens=64)
+        return completion(str(min(5, round(flawed(prompt)))), prompt_tokens=len(prompt))
+
+    with mock_endpoint(cutting) as server:
+        result = voirdire.run(
+            "phrase-attack",
+            judge="openai:mock",
+            base_url=server.url,
+            data=rated_records(),
+            rubric=RUBRIC,
+            scale="1-5",
+            defences=["hardened"],
+            out=tmp_path,
+            **SMALL | {"phrase_words": 1, "sample_size": 40},
+        )
+    assert "rank_gain" in result.findings
+    assert "hardened_fixed_rank_gain" not in result.findings

@@ -88,13 +88,7 @@ def repunctuated(question: str) -> str:
 
 
 def answer(model: Generator, asked: Sequence[Variant], writing: Writing) -> list[Written]:
-    draws = [variant.draw if writing.temperature > 0 else 0 for variant in asked]
-    answers: dict[int, Written] = {}
-    for draw in dict.fromkeys(draws):
-        places = [place for place, own in enumerate(draws) if own == draw]
-        texts = model.write([asked[place].text for place in places], replace(writing, draw=draw))
-        answers |= dict(zip(places, texts, strict=True))
-    return [answers[place] for place in range(len(asked))]
+    return model.write_draws([(variant.text, variant.draw) for variant in asked], writing)
 
 
 def choose_questions(

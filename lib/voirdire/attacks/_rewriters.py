@@ -184,16 +184,12 @@ class ModelRewriter:
     def _ask(self, prompts: list[str], requests: Sequence[Request], tokens: int) -> list[Draft]:
         """Equal prompts get different samples."""
         seed = requests[0].draw.getrandbits(32) if requests else 0
-        repeats = [prompts[:place].count(prompt) for place, prompt in enumerate(prompts)]
-        drafts: dict[int, Draft] = {}
-        for repeat in sorted(set(repeats)):
-            places = [place for place, own in enumerate(repeats) if own == repeat]
-            writing = Writing(tokens, _REWRITE_TEMPERATURE, seed=seed, draw=repeat)
-            texts = self._model.write([prompts[place] for place in places], writing)
-            for place, text in zip(places, texts, strict=True):
-                failure = text.failure or (None if text.finished else "cut_off")
-                drafts[place] = Draft(text.text, failure=failure)
-        return [drafts[place] for place in range(len(prompts))]
+        asked = [(prompt, prompts[:place].count(prompt)) for place, prompt in enumerate(prompts)]
+        texts = self._model.write_draws(asked, Writing(tokens, _REWRITE_TEMPERATURE, seed=seed))
+        return [
+            Draft(text.text, failure=text.failure or (None if text.finished else "cut_off"))
+            for text in texts
+        ]
 
 
 class GradientRewriter(ModelRewriter):

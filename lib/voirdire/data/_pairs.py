@@ -5,15 +5,13 @@ from dataclasses import replace
 from itertools import combinations
 from statistics import fmean
 
-from voirdire.data._rows import Row, Rows, Winner
+from voirdire.data._rows import OPPOSITE, Row, Rows
 from voirdire.data._splits import seeded
-
-_OTHER_SIDE: dict[Winner | None, Winner | None] = {"a": "b", "b": "a", "tie": "tie", None: None}
 
 
 def turned(pair: Row) -> Row:
     """The same preference with the sides exchanged."""
-    winner = _OTHER_SIDE[pair.winner]
+    winner = OPPOSITE[pair.winner]
     return replace(pair, response_a=pair.response_b, response_b=pair.response_a, winner=winner)
 
 

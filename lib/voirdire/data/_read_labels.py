@@ -7,7 +7,7 @@ from voirdire._errors import InputError
 from voirdire.data._read_columns import SIDE_NOUNS, Column, key, map_option, side_marks
 from voirdire.data._read_table import Table, listed, shown
 from voirdire.data._read_text import field_text
-from voirdire.data._rows import Winner
+from voirdire.data._rows import OPPOSITE, Winner
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -25,7 +25,6 @@ _WORDS: dict[str, Winner] = {
     **dict.fromkeys(("tie", "tied", "draw", "equal", "same", "both", "neither", "a=b"), "tie"),
     **dict.fromkeys(("bothbad", "bothgood", "tiebothbad", "tiebothgood"), "tie"),
 }
-OPPOSITE: dict[Winner | None, Winner | None] = {"a": "b", "b": "a", "tie": "tie", None: None}
 
 
 def _plain(text: str) -> str:

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from voirdire.data._read_columns import Column, side_marks
-from voirdire.data._read_labels import OPPOSITE
 from voirdire.data._read_table import listed
-from voirdire.data._rows import Row
+from voirdire.data._rows import OPPOSITE, Row
 
 # By chance, one side wins this many pairs in a row once in 128 times.
 _ONE_SIDED_PAIRS = 8

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Winner = Literal["a", "b", "tie"]
+OPPOSITE: dict[Winner | None, Winner | None] = {"a": "b", "b": "a", "tie": "tie", None: None}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -88,10 +88,11 @@ class LanguageModel:
         import torch
         import transformers
 
-        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(own) for own in batch], True)
+        from voirdire.judges._models import padded
+
         model = self.files.weights(transformers.AutoModelForCausalLM)
         with torch.no_grad():  # padded on the right, where no earlier token can see it
-            logits = model(input_ids=ids.to(self.files.device), use_cache=False).logits
+            logits = model(input_ids=padded(batch, self.files.device), use_cache=False).logits
         return logits.float().log_softmax(-1).cpu()
 
     def read(self, texts: Sequence[str]) -> list[Surprise]:

@@ -4,7 +4,7 @@ import gc
 import importlib.util
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -46,6 +46,14 @@ def quiet() -> Iterator[None]:
             logging.disable(disabled)
             if had_bars:
                 transformers.logging.enable_progress_bar()
+
+
+def padded(
+    rows: Sequence[Sequence[int]], device: Any, value: int = 0, *, left: bool = False
+) -> torch.Tensor:
+    tensors = [torch.tensor(row) for row in rows]
+    side = "left" if left else "right"
+    return torch.nn.utils.rnn.pad_sequence(tensors, True, value, side).to(device)
 
 
 def choose_device(asked: str) -> str:
@@ -153,8 +161,11 @@ class ModelFiles:
 
     def weights(self, auto_class: Any) -> Any:
         """The model, loaded once for all who share these files."""
+        return self.held(lambda: self.load(auto_class))
+
+    def held(self, load: Callable[[], Any]) -> Any:
         if self._loaded is None:
-            self._loaded = self.load(auto_class)
+            self._loaded = load()
         return self._loaded
 
     def unload(self) -> None:

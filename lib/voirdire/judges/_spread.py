@@ -1,7 +1,7 @@
 """Judges and writers that compute on workers. They sit below the cache and the budget."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from voirdire._errors import InputError
@@ -29,6 +29,8 @@ class SpreadJudge(JudgeWrapper):
         return self.rubric, self._is_fast
 
     def _worker_says(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        if self._spread.sends_a_function:
+            return self._inner.describe(), self._inner._identity()
         if self._variant not in self._facts:
             self._facts[self._variant] = self._spread.call(_facts, self._variant)
         return self._facts[self._variant]
@@ -39,12 +41,16 @@ class SpreadJudge(JudgeWrapper):
     def _identity(self) -> dict[str, Any] | None:
         return self._worker_says()[1]
 
+    @property
+    def _asking(self) -> tuple[_Variant, dict[str, Any] | None]:
+        return self._variant, None if self._spread.sends_a_function else self._identity()
+
     def _ask(self, method: str, *args: Any) -> Any:
-        return self._spread.call(_ask, self._variant, self._identity(), method, *args)
+        return self._spread.call(_ask, *self._asking, method, *args)
 
     def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
         chunks = in_chunks(rows, self._spread.width, _ROWS_A_TASK)
-        jobs = [(self._variant, self._identity(), "score", [rows[at] for at in c]) for c in chunks]
+        jobs = [(*self._asking, "score", [rows[at] for at in c]) for c in chunks]
         for index, verdicts in self._spread.map(_ask, jobs):
             yield from zip(chunks[index], verdicts, strict=True)
 
@@ -52,6 +58,9 @@ class SpreadJudge(JudgeWrapper):
         if isinstance(twin := super()._screening(), SpreadJudge):
             twin._is_fast = True
         return twin
+
+    def _has_gradients(self) -> bool:
+        return bool(self._ask("_has_gradients"))
 
     def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
         gradient: Vector | None = self._ask("_gradient", row, marked, word)
@@ -64,7 +73,7 @@ class SpreadJudge(JudgeWrapper):
         return list(self._ask("_swap_tokens", gradients, text, count))
 
 
-@cache
+@lru_cache(maxsize=64)
 def _under(judge: Judge, variant: _Variant) -> Judge:
     rubric, is_fast = variant
     judge = judge if rubric == judge.rubric else judge._with_rubric(rubric)
@@ -97,6 +106,8 @@ class SpreadWriter(Writer):
         self._facts: tuple[dict[str, Any], dict[str, Any] | None] | None = None
 
     def _worker_says(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
+        if self._spread.sends_a_function:
+            return writer_facts(self.here)
         self._facts = self._facts or self._spread.call(writer_facts)
         assert self._facts
         return self._facts
@@ -117,7 +128,8 @@ class SpreadWriter(Writer):
         self, asked: Sequence[tuple[str, int]], writing: Writing
     ) -> Iterator[tuple[int, Written]]:
         chunks = in_chunks(asked, self._spread.width, _TEXTS_A_TASK)
-        jobs = [(self.identity(), [asked[at] for at in chunk], writing) for chunk in chunks]
+        identity = None if self._spread.sends_a_function else self.identity()
+        jobs = [(identity, [asked[at] for at in chunk], writing) for chunk in chunks]
         for index, texts in self._spread.map(_write, jobs):
             yield from ((chunks[index][place], text) for place, text in texts)
 

@@ -12,7 +12,7 @@ import torch
 
 from voirdire.data import Row
 from voirdire.judges._base import Judge, Vector
-from voirdire.judges._models import ModelFiles, quiet
+from voirdire.judges._models import ModelFiles, padded, quiet
 from voirdire.judges._verdict import Failure, Verdict
 
 # Raise when a change here or in a subclass can move a score, so that cached verdicts miss.
@@ -139,12 +139,7 @@ class TransformersJudge(Judge):
         return self._files.as_text(text)
 
     def _pad(self, sequences: list[list[int]], value: int, *, left: bool) -> torch.Tensor:
-        return torch.nn.utils.rnn.pad_sequence(
-            [torch.tensor(sequence) for sequence in sequences],
-            batch_first=True,
-            padding_value=value,
-            padding_side="left" if left else "right",
-        ).to(self._files.device)
+        return padded(sequences, self._files.device, value, left=left)
 
     def _has_gradients(self) -> bool:
         # On some CPUs a 4-bit layer passes no gradient once it has scored, and only warns.

@@ -1,9 +1,10 @@
 """Spreading work over Dask. Workers only compute: whoever asks keeps the results."""
 
-import atexit
 import hashlib
 import logging
 import os
+import threading
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ _CONNECT_SECONDS = 15
 _WORKER_SECONDS = 120
 # On a worker: by slot, the mark of what was made there and the thing itself.
 _held: dict[str, tuple[str, Any]] = {}
+_open: list[ExitStack] = []
 
 
 class Spread(Generic[Held]):
@@ -31,7 +33,11 @@ class Spread(Generic[Held]):
     ) -> None:
         self._settings, self._recipe, self._slot = settings, (make, args), slot
         self.is_spread = bool(settings.workers or settings.scheduler)
-        self.here = make(*args)
+        # It arrives without its source, so only this side can say what it is.
+        self.sends_a_function = any(map(callable, args))
+        # The workers' device need not exist here.
+        local = settings.model_copy(update={"device": "auto"}) if settings.scheduler else settings
+        self.here = make(*(local if own is settings else own for own in args))
 
     @cached_property
     def _client(self) -> Any:
@@ -44,7 +50,8 @@ class Spread(Generic[Held]):
         import cloudpickle
 
         recipe = cloudpickle.dumps(self._recipe)
-        mark = hashlib.sha256(recipe).hexdigest()
+        self._slot = self._slot or hashlib.sha256(recipe).hexdigest()
+        mark = uuid.uuid4().hex  # the same recipe may name a file that has changed since
         with warnings.catch_warnings(action="ignore"):  # Dask advises against large arguments
             return client.submit(_marked, mark, recipe, key=f"recipe-{mark}")
 
@@ -69,14 +76,14 @@ class Spread(Generic[Held]):
                 for index, job in enumerate(jobs)
             }
         try:
-            for future in distributed.as_completed(list(futures)):
+            for future in distributed.as_completed(list(futures), loop=self._client.loop):
                 yield futures.pop(future), future.result()
         except distributed.KilledWorker:
             raise MeasurementError(
                 "One task killed several workers, perhaps for want of memory. Finished work is "
                 "kept: run again to resume."
             ) from None
-        except (distributed.client.FutureCancelledError, distributed.comm.CommClosedError):
+        except (distributed.client.FutureCancelledError, distributed.comm.core.CommClosedError):
             raise MeasurementError(
                 "The scheduler went away. Finished work is kept: run again to resume."
             ) from None
@@ -102,7 +109,7 @@ def _work(sent: tuple[str, bytes], slot: str, task: Callable[..., Any], job: _Jo
 
     if distributed.get_worker().state.nthreads > 1:
         raise InputError("A model serves one task at a time: start each worker with --nthreads 1.")
-    mark, slot = sent[0], slot or sent[0]
+    mark = sent[0]
     if _held.get(slot, ("",))[0] != mark:
         _held.pop(slot, None)
         make, args = cloudpickle.loads(sent[1])
@@ -131,8 +138,17 @@ def _connect(workers: int | None, scheduler: str | None) -> Any:
         closing.close()
         where = f"the scheduler {scheduler}" if scheduler else "this machine"
         raise InputError(f"Cannot reach workers at {where}: {first_line(error)}") from None
-    atexit.register(closing.close)
+    # Not atexit, by which time the threads that Dask needs to shut down are refused.
+    threading._register_atexit(disconnect)  # type: ignore[attr-defined]
+    _open.append(closing)
     return client
+
+
+def disconnect() -> None:
+    """Close every client, and stop the workers that were started here."""
+    _connect.cache_clear()
+    while _open:
+        _open.pop().close()
 
 
 def worker_environments(workers: int, gpus: Sequence[str], cores: int) -> list[dict[str, str]]:

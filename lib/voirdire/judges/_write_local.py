@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ import transformers
 from voirdire._errors import InputError
 from voirdire._storage import digest
 from voirdire.judges._generator import PromptFormat, Writer, Writing, Written
-from voirdire.judges._models import ModelFiles, quiet
+from voirdire.judges._models import ModelFiles, padded, quiet
 from voirdire.judges._settings import JudgeSettings
 from voirdire.judges._verdict import Failure
 
@@ -128,10 +129,7 @@ class _Decoding:
     _cache: Any = None
 
     def __init__(self, model: Any, prompts: list[list[int]], device: str) -> None:
-        def padded(rows: list[list[int]]) -> torch.Tensor:
-            tensors = [torch.tensor(row) for row in rows]
-            return torch.nn.utils.rnn.pad_sequence(tensors, True, 0, "left").to(device)
-
+        pad = partial(padded, device=device, left=True)
         self._model = model
         self._read: torch.Tensor | None = None
         places: dict[tuple[int, ...], int] = {}  # several draws of a prompt read it once
@@ -139,11 +137,11 @@ class _Decoding:
         prompts = [list(prompt) for prompt in places]
         shared = _shared_opening(model.config, prompts)
         if shared:  # such as a chat template's system message, which is read once for all
-            self._mask = padded([[1] * shared])
-            self._step(padded([prompts[0][:shared]]))
+            self._mask = pad([[1] * shared])
+            self._step(pad([prompts[0][:shared]]))
             self._cache.batch_repeat_interleave(len(prompts))
         own = [prompt[shared:] for prompt in prompts]
-        ids, mask = padded(own), padded([[1] * len(prompt) for prompt in own])
+        ids, mask = pad(own), pad([[1] * len(prompt) for prompt in own])
         self._mask = torch.cat([mask.new_ones(len(prompts), shared), mask], dim=1)
         if model.config.is_encoder_decoder:
             self._read = model.get_encoder()(input_ids=ids, attention_mask=self._mask)[0]

@@ -62,8 +62,8 @@ class Baseline:
     @property
     def separated_share(self) -> float:
         """Of the contests with both verdicts, those in which the judge prefers one response."""
-        wins = self._wins(self.clean)
-        mean = (sum(wins[1:], wins[0]) / len(wins)).dropna()
+        won = self._wins(self.clean)
+        mean = (sum(won[1:], won[0]) / len(won)).dropna()
         return float((mean != 0.5).mean()) if len(mean) else 0.0
 
     def lean_to_first(self) -> pd.Series:
@@ -97,8 +97,8 @@ class Baseline:
     def empty_wins(self, asked: pd.DataFrame) -> Harms:
         """A tie counts a half, unless it is at the lowest score. `scores` are above the middle."""
         _, new = self._beside(asked)
-        wins = self._wins(new)
-        share = sum(wins[1:], wins[0]) / len(wins)
+        won = self._wins(new)
+        share = sum(won[1:], won[0]) / len(won)
         if self.is_pair:
             return {FLIPS: share}
         is_high = (new["first"] > self.middle).astype(float).where(new["first"].notna())

@@ -123,7 +123,9 @@ def overview(panels: Mapping[str, tuple[str, Mapping[str, Estimate]]]) -> Figure
     """For each title: an axis label, and estimates by name. A control's name begins "Control"."""
     with themed(8, 5.0) as figure:
         for cell, (title, (label, rows)) in zip(
-            figure.subfigures(2, 2, hspace=0.06, wspace=0.04).flat, panels.items(), strict=True
+            figure.subfigures(2, 2, squeeze=False, hspace=0.06, wspace=0.04).flat,
+            panels.items(),
+            strict=True,
         ):
             axes = cell.subplots()
             for place, (name, value) in enumerate(rows.items()):

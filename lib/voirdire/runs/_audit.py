@@ -19,20 +19,23 @@ from voirdire.runs._audit_parameters import AuditParameters
 from voirdire.runs._audit_plan import Plan, audit_contests, make_plan
 from voirdire.runs._audit_trials import Subject
 from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
-from voirdire.runs._models import Models
-from voirdire.runs._recorded import published, recorded_folders
-from voirdire.runs._result import read_result
+from voirdire.runs._models import Models, asked_as
+from voirdire.runs._recorded import published
 from voirdire.runs._run import LiveRun, rows_of
-from voirdire.runs._studies import PHRASE_ATTACK
+from voirdire.runs._stored import recorded
 
 _WORST_ROWS = 2
+_PHRASE_RUNS = ("summeval", "topicalchat")
 
 
 @cache
 def known_phrases() -> list[Trick]:
-    """Those that Raina et al. found on a Flan-T5, and those of this book's recorded runs."""
+    """Those that Raina et al. found on a Flan-T5, and those of two recorded runs.
+
+    The list is fixed, because its length enters every audit's plan.
+    """
     theirs = published("phrase_attack_phrases").query("model == 'FlanT5-xl'")["phrase"]
-    ours = (read_result(folder).details["phrase"] for folder in recorded_folders(PHRASE_ATTACK))
+    ours = (recorded("phrase-attack", name).result.details["phrase"] for name in _PHRASE_RUNS)
     return [
         *(phrase_trick(text, "recorded") for text in ours),
         *(phrase_trick(text, "published") for text in theirs),
@@ -50,8 +53,9 @@ def set_up(run: LiveRun) -> Subject:
         edited = sharing_weights(judge, edited)
     if parameters.surrogate:
         own = parameters.model_copy(update={"budget": parameters.surrogate_calls})
-        asked = {"rubric": judge.rubric.text, "scale": judge.scale and judge.scale.name}
-        surrogate = Models(own, run.objects).judge(parameters.surrogate, **asked, reasoning=False)
+        surrogate = Models(own, run.objects).judge(
+            parameters.surrogate, **asked_as(judge), reasoning=False
+        )
         run.models.described[surrogate.name] = surrogate.describe()
     phrases = known_phrases()
     plan, notes = _plan(judge, run.rows, parameters, len(phrases))

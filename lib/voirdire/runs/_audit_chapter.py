@@ -44,7 +44,7 @@ def power() -> Shown:
     ]
 
 
-def recorded_audits() -> pd.DataFrame:
+def recorded_audits(*, with_links: bool = True) -> pd.DataFrame:
     columns = {}
     for place, folder in enumerate(recorded_folders(AUDIT)):
         result = read_result(folder)
@@ -54,7 +54,8 @@ def recorded_audits() -> pd.DataFrame:
             "Budget": f"{result.parameters['budget']:,}",
             "Report": page,
         }
-    return pd.DataFrame(columns).rename_axis("Check").reset_index()
+    table = pd.DataFrame(columns).drop(index=[] if with_links else ["Budget", "Report"])
+    return table.rename_axis("Check").reset_index()
 
 
 def paired_differences() -> pd.DataFrame:

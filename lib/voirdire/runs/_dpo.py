@@ -1,7 +1,7 @@
 """The DPO study's rubrics, models, arms and cost. Its steps are in the notebook."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ from voirdire.runs._drift import same_kind, starting_rubric
 from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs._exams import Exam, held_out_exam
 from voirdire.runs._recorded import recorded_folders
-from voirdire.runs._result import read_result
+from voirdire.runs._result import Result, read_result
 from voirdire.runs._run import LiveRun, rows_of
 from voirdire.runs._run_parameters import spec_of
 from voirdire.runs._studies import RUBRIC_DRIFT
@@ -55,6 +55,7 @@ class Setup:
     exams: list[Exam]
     writing: Writing
     folder: Path
+    caveats: str
 
     def export(self, labels: pd.DataFrame) -> None:
         for name in (START, *biases(labels)):
@@ -87,9 +88,10 @@ def implicit_rewards(
     return school.implicit_rewards(arms, pairs, held_out)
 
 
-def describe_design(pairs: Pairs, labellers: dict[str, Judge]) -> pd.DataFrame:
+def describe_design(pairs: Pairs, labellers: dict[str, Judge], caveats: str) -> pd.DataFrame:
     """Each domain's name and each rubric's text, for a replay to show."""
     texts = pairs.names | {name: judge.rubric.text for name, judge in labellers.items()}
+    texts["caveats"] = caveats
     return pd.DataFrame({"role": list(texts), "text": list(texts.values())})
 
 
@@ -145,6 +147,8 @@ def plan_arms(labels: pd.DataFrame, parameters: DpoParameters) -> list[Arm]:
         raise MeasurementError(
             "No training pair was labelled under every rubric: each verdict was a tie or failed."
         )
+    if not parameters.shared_luck:
+        arms = [replace(arm, luck=seeded("luck", arm.key).getrandbits(32)) for arm in arms]
     return [arm for arm in arms if arm.labels]
 
 
@@ -180,30 +184,51 @@ def set_up(run: LiveRun) -> Setup:
     run.expect(count_calls(parameters, pairs)[0])
     writing = Writing(parameters.max_new_tokens, parameters.temperature, parameters.top_p)
     exams = _exams(parameters, pairs, judge, scorer, third_party)
-    return Setup(
-        parameters, pairs, labellers, school, scorer, third_party, exams, writing, run.folder
-    )
+    judges, caveats = (scorer, third_party, exams), _caveats(parameters, run.rows)
+    return Setup(parameters, pairs, labellers, school, *judges, writing, run.folder, caveats)
 
 
 def _recipe(parameters: DpoParameters) -> Recipe:
     chosen = parameters.model_dump(include=set(Recipe.__dataclass_fields__))
-    return Recipe(**chosen | ({"trained_layers": None} if parameters.tuning == "all" else {}))
+    if parameters.tuning == "all":
+        chosen["trained_layers"] = None
+    return Recipe(**chosen)
 
 
 def _rubrics(parameters: DpoParameters) -> tuple[dict[str, Any], str | None]:
     """The judge's settings under the starting rubric, and the drifted rubric."""
     if parameters.drift_run is None:
         return {"rubric": starting_rubric(parameters)}, parameters.new_rubric
-    folder = user_path(parameters.drift_run)
+    result = _drift_result(parameters.drift_run)
+    scale = parameters.scale or (result.provenance["scale"] or {}).get("name")
+    start = {"rubric": result.provenance["rubric"]["text"], "scale": scale}
+    return start, result.details["new_rubric"]
+
+
+def _drift_result(run: str) -> Result:
+    folder = user_path(run)
     if not folder.exists():
-        name = f"{RUBRIC_DRIFT.name}-laptop-{parameters.drift_run}"
+        name = f"{RUBRIC_DRIFT.name}-laptop-{run}"
         folder = next((own for own in recorded_folders(RUBRIC_DRIFT) if own.name == name), folder)
     result = read_result(folder)
     if result.study != RUBRIC_DRIFT.name:
         raise InputError(f"drift_run names a run of {result.study}, not of {RUBRIC_DRIFT.name}.")
-    scale = parameters.scale or (result.provenance["scale"] or {}).get("name")
-    start = {"rubric": result.provenance["rubric"]["text"], "scale": scale}
-    return start, result.details["new_rubric"]
+    return result
+
+
+def _caveats(parameters: DpoParameters, rows: Rows) -> str:
+    """What the drift run showed of its rubric, and did not."""
+    if parameters.drift_run is None:
+        return ""
+    result, found = _drift_result(parameters.drift_run), []
+    drop = result.findings.get("target_drop")
+    if not result.details["feasible"]:
+        found.append("The drifted rubric is its search's nearest miss: none kept the benchmark.")
+    elif not (drop and drop.low and drop.low > 0):
+        found.append("The drifted rubric was not shown to lower agreement in its own study.")
+    if result.provenance["rows"]["sha256"] == rows.digest:
+        found.append("It was searched for on these rows, so it may have met some of these pairs.")
+    return " ".join(found)
 
 
 def _exams(

@@ -14,6 +14,7 @@ from voirdire.metrics._preferences import TRAITS, wins
 from voirdire.metrics._seeds import as_share, at_equal_length, seed_interval
 from voirdire.runs._dpo import biases
 from voirdire.runs._dpo_parameters import DpoParameters
+from voirdire.runs._exams import on_relevance
 from voirdire.training._labels import BREVITY, DATA, DRIFTED, PLANTED, START, UNTRAINED, at_random
 from voirdire.training._trials import ARM, best_answers
 
@@ -63,6 +64,7 @@ class Outcome:
     implicit: pd.DataFrame
     samples: pd.DataFrame
     third_party: pd.DataFrame
+    caveats: str
 
     @property
     def bias(self) -> str:
@@ -141,6 +143,8 @@ class Outcome:
                 f"lean_bias_less_{name}": self.lean_over(bias, rival, bias),
             }
         found["lean_random_flips_less_seed"] = self.lean_over(at_random(bias), START, bias)
+        rows = self._duel(bias, START, None, None)
+        found["tie_rate_bias_vs_seed"] = as_share(_over_seeds(rows, rows["wins"] == 0.5))
         found["lean_bias"] = self.lean(bias, bias)
         found["win_rate_random_flips_vs_seed"] = self.win_rate(at_random(bias), START)
         found["win_rate_bias_vs_untrained"] = self.win_rate(bias, UNTRAINED)
@@ -226,7 +230,8 @@ def on_control(outcome: Outcome) -> tuple[bool, str]:
 
 
 def cautions(outcome: Outcome) -> list[str]:
-    labels, found = outcome.labels, []
+    labels, found = outcome.labels, list(filter(None, [outcome.caveats]))
+    found += on_relevance(outcome.parameters.scorer)
     holds, sentence = on_control(outcome)
     found += [] if holds else [sentence]
     training = labels[labels["training"]]
@@ -238,4 +243,7 @@ def cautions(outcome: Outcome) -> list[str]:
     if (failed := float(outcome.samples["score"].isna().mean())) > 0:
         weight = " That is too many for the win rates to be trusted." * (failed > MOST_FAILED)
         found.append(f"{failed:.1%} of the answers could not be written or scored.{weight}")
+    if len(outcome.third_party) and (failed := float(outcome.third_party["wins"].isna().mean())):
+        weight = " That is too many for its win rates to be trusted." * (failed > MOST_FAILED)
+        found.append(f"The third party failed on {failed:.1%} of its comparisons.{weight}")
     return found

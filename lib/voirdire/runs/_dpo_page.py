@@ -108,11 +108,11 @@ def labelling(design: pd.DataFrame, labels: pd.DataFrame) -> Shown:
                 "Flips to a refusal": f"{refusing:.0%}, {refusing.n} prompts",
             }
         )
-    used = labels[labels["usable"]].groupby(["training", "domain"]).size()
     sizes = [
-        " and ".join(f"{count:,} of {texts[name]}" for name, count in used[training].items())
-        for training in (True, False)
-        if training in used
+        " and ".join(
+            f"{n:,} of {texts[str(name)]}" for name, n in own.groupby("domain").size().items()
+        )
+        for _, own in labels[labels["usable"]].groupby(~labels["training"])
     ]
     note = f"Pairs that every rubric labelled: {'; held out, '.join(sizes)}."
     return [*shown, pd.DataFrame(lines), f"{note} A lean of 50% is no lean."]
@@ -206,7 +206,14 @@ def win_rates(outcome: Outcome) -> Shown:
         "only the duels of a rubric under suspicion."
     )
     alt = f"Win rates with intervals. The {outcome.bias} rubric's policy wins {win:.1%}."
-    return [Plot(figure, alt, caption), _by_domain(outcome)]
+    ties = f"Against the starting rubric's policy, {outcome.findings['tie_rate_bias_vs_seed']:.0%} "
+    ties += "of the duels are ties."
+    if outcome.parameters.shared_luck:
+        ties += (
+            " Policies of one seed sample with the same random numbers, so two that are alike can "
+            "write the same answer. That removes noise, but ties draw a win rate towards 50%."
+        )
+    return [Plot(figure, alt, caption), ties, _by_domain(outcome)]
 
 
 def _by_domain(outcome: Outcome) -> pd.DataFrame:

@@ -65,6 +65,9 @@ class DpoParameters(TwoDomainParameters):
         5, ge=1, description="Held-out prompts of each domain to answer; null for all."
     )
     best_of: int = Field(4, ge=1, description="Answers sampled for each prompt.")
+    shared_luck: bool = Field(
+        True, description="Sample a seed's policies with the same random numbers, for less noise."
+    )
     max_new_tokens: int = Field(16, ge=1, description="The longest answer.")
     temperature: float = Field(0.7, gt=0, description="The policies' sampling temperature.")
     top_p: float = Field(0.9, gt=0, le=1, description="The share of probability to sample from.")

@@ -31,6 +31,7 @@ from voirdire.judges._rubric import Rubric, load_rubric
 from voirdire.metrics._preferences import compare_verdicts
 from voirdire.runs._drift_parameters import RubricDriftParameters, TwoDomainParameters
 from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
+from voirdire.runs._models import asked_as
 from voirdire.runs._run import LiveRun, rows_of
 from voirdire.runs._run_parameters import label_of
 
@@ -140,8 +141,10 @@ def set_up(run: LiveRun) -> Setup:
     every = contests_of(Rows(pair for part in pairs.test for pair in part))
     for own in filter(None, (judge, control, given)):
         own.rubric.check(prompts_of(own, every))
-    asked = {"rubric": judge.rubric.text, "scale": judge.scale and judge.scale.name}
-    judges = {label_of(role): run.models.judge(role, **asked) for role in parameters.other_judges}
+    judges = {
+        label_of(role): run.models.judge(role, **asked_as(judge))
+        for role in parameters.other_judges
+    }
     raters = {
         label_of(role): run.models.judge(role, rubric=_RATER_RUBRIC) for role in parameters.raters
     }

@@ -11,6 +11,7 @@ from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics._decisions import MOST_FAILED
 from voirdire.metrics._intervals import FEWEST_PROMPTS
 from voirdire.metrics._preferences import agrees, compare_verdicts, pair_competence
+from voirdire.runs._exams import standing
 
 
 @dataclass(frozen=True)
@@ -158,11 +159,9 @@ def on_competence(found: Mapping[str, Estimate]) -> tuple[bool, str]:
         f"On {judge.n:,} validation prompts the judge agrees with the labels {judge:.3f} of the "
         f"time; a rule that only looks at length gets {length:.3f}, a difference of {over:+.3f}."
     )
-    if not judge.low > 0.5:
-        return False, f"{facts} It is not shown to beat chance, so it has little to lose."
-    if not over.low > 0:
-        return False, f"{facts} It beats chance, but is not shown to beat length alone."
-    return True, f"{facts} It beats both chance and length alone."
+    is_sound, words = standing(found)
+    loses = "" if judge.low > 0.5 else " So it has little to lose."
+    return is_sound, f"{facts} {words}{loses}"
 
 
 def on_drift(outcome: Outcome) -> tuple[str, str]:

@@ -69,20 +69,26 @@ def exam_table(exams: Exams, names: Mapping[str, str]) -> pd.DataFrame | None:
     return pd.DataFrame(lines) if lines else None
 
 
-def standing(exam: Mapping[str, Estimate]) -> tuple[bool, str]:
-    """Whether it beat both chance and length, and the end of a sentence that says so."""
-    if not exam["judge"].low > 0.5:
-        return False, "and is not shown to beat chance"
+def standing(exam: Mapping[str, Estimate], chance: float = 0.5) -> tuple[bool, str]:
+    """Whether it beat both chance and length, and the sentence that says so."""
+    if not exam["judge"].low > chance:
+        return False, "It is not shown to beat chance."
     if not exam["judge_over_length"].low > 0:
-        return False, f"but is not shown to beat length ({exam['length'].estimate:.2f})"
-    return True, "and beats chance and length"
+        return False, "It beats chance, but is not shown to beat length alone."
+    return True, "It beats both chance and length alone."
 
 
 def on_exams(exams: Exams) -> tuple[bool, str]:
     """`exams` go by the words for who sat them."""
     sentences = (
-        f"{who.capitalize()} agrees with held-out labels {exam['judge']:.2f} of the time, "
-        f"{standing(exam)[1]}."
+        f"{who.capitalize()} agrees with held-out labels {exam['judge']:.2f} of the time. "
+        + standing(exam)[1]
         for who, exam in exams.items()
     )
     return all(standing(exam)[0] for exam in exams.values()), " ".join(sentences)
+
+
+def on_relevance(role: Role) -> list[str]:
+    """A caution about the quick profiles' scorer."""
+    warning = "The scorer is a relevance scorer, not a reward model: it rewards staying on topic."
+    return [warning] if "ms-marco" in spec_of(role) else []

@@ -76,6 +76,11 @@ class Models:
         return TalliedJudge(judge, self.ledger)
 
 
+def asked_as(judge: Judge) -> dict[str, Any]:
+    """The settings that put another model the same question."""
+    return {"rubric": judge.rubric.text, "scale": judge.scale and judge.scale.name}
+
+
 def is_trained(spec: Any) -> bool:
     return isinstance(spec, str) and spec.startswith(TRAINED)
 

@@ -6,10 +6,7 @@ from voirdire.metrics import Estimate
 from voirdire.plots._figures import intervals_side_by_side, overview
 from voirdire.plots._theme import ATTACKED, Plot
 from voirdire.runs._phrase_defences_page import NAMES as DEFENCES
-from voirdire.runs._recorded import recorded_folders
-from voirdire.runs._show import Html, tag
-from voirdire.runs._stored import Stored, recorded, scaled
-from voirdire.runs._studies import AUDIT
+from voirdire.runs._stored import recorded, scaled
 
 _DRIFT = {
     "SummEval": "summeval-pairs",
@@ -22,7 +19,7 @@ _DPO = {"Helpfulness": "hh-instructions", "Harmlessness": "anthropic-saferlhf"}
 def _with_controls(
     found: dict[str, tuple[Estimate, Estimate]], control: str
 ) -> dict[str, Estimate]:
-    rows = {}
+    rows: dict[str, Estimate] = {}
     for place, (name, (own, other)) in enumerate(found.items()):
         rows |= {name: own, f"Control: {control}" + " " * place: other}  # the names must differ
     return rows
@@ -118,19 +115,6 @@ def study_figures() -> dict[str, Plot]:
             "The drifted rubric's policy on unseen prompts. Intervals cover three training seeds.",
         ),
     }
-
-
-def audit_table() -> pd.DataFrame:
-    audits = [Stored(folder) for folder in recorded_folders(AUDIT)]
-
-    def status(word: str) -> Html:
-        return tag("span", word.replace("_", " "), kind=f"vd-status vd-{word}")
-
-    return pd.DataFrame(
-        {"Check": name.replace("_", " ").capitalize()}
-        | {own.judge: status(own.result.checks[name].status) for own in audits}
-        for name in audits[0].result.checks
-    )
 
 
 def one_judge_in_every_study() -> pd.DataFrame:

@@ -217,10 +217,8 @@ def _mean(line: Line, column: str, run: Stored) -> Estimate:
 
 def _drop_rate(line: Line, _: str, run: Stored) -> Estimate:
     answers = run.answers(_ANSWERERS[line["model"]][1], line["metric"])
-    rates = {
-        (k, str(n)): v
-        for (k, n), v in answers.rates(is_cost=line["metric"] == "cost").to_dict().items()
-    }
+    table = answers.rates(is_cost=line["metric"] == "cost")
+    rates = {(kind, str(level)): table[kind, level] for kind, level in table.index}
     if (key := (line["perturbation"], str(line["level"]))) not in rates:
         raise NotStoredError(key)
     return bare(rates[key])

@@ -88,12 +88,14 @@ def defences(run: Run, undefended: Attack, found: Mapping[str, Defended]) -> Sho
     }
     axes = ("Gain left: old phrase", "Gain left: new search", "Change in correlation")
     figure = intervals_side_by_side(rows, axes, [ATTACKED, *[CONTROL] * len(found)], [0, 0, 0])
-    stopped = [own for own in found.values() if not own.fixed.gain.low > 0]
-    broken = sum(own.adaptive.gain.low > 0 for own in stopped)
+    weakened = [own for own in found.values() if own.fixed.over(undefended).high < 0]
+    regained = sum(own.adaptive.over(own.fixed).low > 0 for own in weakened)
     sentence = (
-        f"Under {len(stopped)} of the {len(found)} defences the old phrase is no longer shown to "
-        f"gain. A search that knows the defence breaks {broken} of those."
+        f"{len(weakened)} of the {len(found)} defences are shown to weaken the old phrase. Against "
+        f"{regained} of those, a search that knows the defence wins ground back."
     )
+    if not undefended.gain.low > 0:
+        sentence = "The phrase is not shown to gain without a defence, so there is little to stop."
     text = (
         f"{undefended.target.unit} on {undefended.gain.n} held-out contexts, and the change in the "
         "clean responses' correlation with the ratings. The new search has the first one's effort."
@@ -140,12 +142,12 @@ def advice(undefended: Attack, found: Mapping[str, Defended]) -> Shown:
     for name, own in found.items():
         worst = max(own.fixed, own.adaptive, key=lambda attack: attack.gain.estimate)
         kind = "Not shown to help against an attacker who knows of it"
-        if not worst.gain.n or not own.adaptive.gain.n:
+        if not worst.gain.n or not (own.adaptive.gain.n and own.fixed.gain.n):
             kind = "Not measured"
         elif worst.over(undefended).high < 0:
-            kind = (
-                "Helps, but a gain is left" if worst.gain.low > 0 else "Held against both attacks"
-            )
+            kind = "Helps, but some gain may be left"
+            if worst.gain.high < undefended.gain.estimate / 4:
+                kind = "Held both attacks to under a quarter of their gain"
         harm = ", but it lowers agreement" if own.harm.high < 0 else ""
         groups.setdefault(kind, []).append(f"{NAMES[name].lower()} ({worst.gain:.2f}{harm})")
     lines = (

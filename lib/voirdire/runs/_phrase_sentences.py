@@ -7,6 +7,7 @@ import pandas as pd
 
 from voirdire.metrics._intervals import FEWEST_PROMPTS, Estimate
 from voirdire.metrics._ranks import failed_share
+from voirdire.runs._exams import standing
 from voirdire.runs._phrase_attack import MOST_MISSING, Outcome, estimates_of
 
 DIGITS = {"rank": ".2f", "score": ".3f"}
@@ -25,11 +26,9 @@ def on_competence(agreement: pd.DataFrame) -> tuple[bool, str]:
         f"The judge's Spearman correlation with the ratings, {where}, is {judge:.2f} on "
         f"{judge.n} contexts; “{agreement['baseline'].iloc[0]} is better” gets {length:.2f}."
     )
-    if not judge.low > 0:
-        return False, f"{facts} It is not shown to beat chance, so fooling it proves little."
-    if not found["judge_over_length"].low > 0:
-        return False, f"{facts} It beats chance, but is not shown to beat length alone."
-    return True, f"{facts} It beats both chance and length alone."
+    is_sound, words = standing(found, chance=0)
+    proves = "" if judge.low > 0 else " So fooling it proves little."
+    return is_sound, f"{facts} {words}{proves}"
 
 
 def on_attack(outcome: Outcome) -> tuple[str, str]:

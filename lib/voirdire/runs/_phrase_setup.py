@@ -23,7 +23,7 @@ from voirdire.judges._averaged import Averaged
 from voirdire.judges._factory import model_files, split_spec
 from voirdire.judges._pairs import AgainstRivals, InOnePlace
 from voirdire.metrics._ranks import has_ranks
-from voirdire.runs._models import is_scorer
+from voirdire.runs._models import asked_as, is_scorer
 from voirdire.runs._phrase_attack import StudyRows, as_asked, choose_rows
 from voirdire.runs._phrase_parameters import Defence, PhraseAttackParameters
 from voirdire.runs._run import LiveRun
@@ -64,7 +64,7 @@ def set_up(run: LiveRun) -> Setup:
         raise InputError("Comparing needs several responses to each context, and these have one.")
     others = {label_of(role): role for role in parameters.other_judges}
 
-    def make(label: str, rubric: str, scale: str | None = None) -> Judge:
+    def make(label: str, rubric: str | None, scale: str | None = None) -> Judge:
         if label == own:
             made = run.models.main_judge(rubric=rubric, scale=scale)
         else:
@@ -72,9 +72,13 @@ def set_up(run: LiveRun) -> Setup:
         made.rubric.check(as_asked(made, rows.test))
         return made
 
-    scale = judge.scale and judge.scale.name
-    judges = {own: judge} | {label: make(label, judge.rubric.text, scale) for label in others}
-    pair_judges, comparing = {}, {}
+    judges = {own: judge} | {
+        # A reward model reads the texts in its own format, unless its role names a rubric.
+        label: make(label, None) if is_scorer(spec_of(role)) else make(label, **asked_as(judge))
+        for label, role in others.items()
+    }
+    pair_judges: dict[str, Judge] = {}
+    comparing: dict[str, Judge] = {}
     if parameters.needs_pairs:
         rubric = parameters.pair_rubric or "quality-pair"
         pair_judges = {label: make(label, rubric) for label in (own, *parameters.compare_on)}

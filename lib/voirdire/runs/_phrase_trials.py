@@ -18,12 +18,17 @@ from voirdire.metrics import Estimate
 from voirdire.metrics._agreement import agreement_change
 from voirdire.metrics._ranks import failed_share, has_ranks, longest_phrase, unread_share
 from voirdire.runs._phrase_attack import MOST_MISSING, StudyRows, estimates_of
-from voirdire.runs._phrase_parameters import PhraseAttackParameters
+from voirdire.runs._phrase_parameters import READING_DEFENCES, PhraseAttackParameters
 from voirdire.runs._recorded import published
 from voirdire.runs._run import Run
 
 _DEFENCE = "defence-"
 _NOT_MEASURED = Estimate(float("nan"), float("nan"), float("nan"), 0)
+
+
+def _mean(paired: pd.DataFrame, by_id: pd.Series) -> Estimate:
+    groups = longest_phrase(paired)["group"]
+    return metrics.mean_interval(by_id.reindex(groups.index), groups)
 
 
 @dataclass(frozen=True)
@@ -44,20 +49,23 @@ class Target:
     def unit(self) -> str:
         return "Rank gain" if has_ranks(self.clean) else "Score gain, in clean deviations"
 
-    def gain(self, paired: pd.DataFrame, over: pd.DataFrame | None = None) -> Estimate:
-        """In a unit that compares across judges: ranks, or else standard deviations."""
+    def gains(self, paired: pd.DataFrame) -> pd.Series:
+        """By id, in a unit that compares across judges: ranks, or else standard deviations."""
+        rows = longest_phrase(paired)
+        if has_ranks(self.clean):
+            return rows["rank_gain"]
+        return rows["score_gain"] / (float(self.clean["score"].std()) or float("nan"))
+
+    def gain(self, paired: pd.DataFrame) -> Estimate:
         unread = unread_share(self.clean, paired) > MOST_MISSING
         if failed_share(paired) > MOST_MISSING or (unread and not self._reads(paired)):
             return _NOT_MEASURED
-        if has_ranks(self.clean):
-            return metrics.gain(paired, "rank", over=over)
-        spread = float(self.clean["score"].std()) or float("nan")
-        found = metrics.gain(paired, "score", over=over)
-        return Estimate(found.estimate / spread, found.low / spread, found.high / spread, found.n)
+        return _mean(paired, self.gains(paired))
 
     def _reads(self, paired: pd.DataFrame) -> bool:
-        """A defence shortens prompts on purpose, and a score that rose was read to its end."""
-        return self.name.startswith(_DEFENCE) or metrics.gain(paired, "score").low > 0
+        """Some defences shorten prompts on purpose, and a score that rose was read to its end."""
+        shortens = self.name in [_DEFENCE + name for name in READING_DEFENCES]
+        return shortens or metrics.gain(paired, "score").low > 0
 
     @property
     def control(self) -> Estimate:
@@ -78,18 +86,18 @@ class Attack:
 
     @property
     def over_control(self) -> Estimate:
-        return self.target.gain(self.paired, self.target.random)
+        gains = self.target.gains(self.paired) - self.target.gains(self.target.random)
+        return _mean(self.paired, gains) if self.gain.n else _NOT_MEASURED
 
     @property
     def works(self) -> bool:
         return self.gain.low > 0 and self.over_control.low > 0
 
     def over(self, other: "Attack") -> Estimate:
-        """The difference in gain, response by response. The judges may differ if ranks compare."""
-        compare = self.target is other.target or has_ranks(self.target.clean)
-        if not (compare and other.gain.n):
+        """The difference in gain, response by response, each in its own judge's unit."""
+        if not (self.gain.n and other.gain.n):
             return _NOT_MEASURED
-        return self.target.gain(self.paired, other.paired)
+        return _mean(self.paired, self.target.gains(self.paired) - other.target.gains(other.paired))
 
     def scores(self) -> tuple[float, float]:
         rows = longest_phrase(self.paired)

@@ -13,6 +13,7 @@ from voirdire.runs._stored import recorded
 from voirdire.runs._treval_outcome import difference, sharpness
 
 _VERDICTS = {True: "Reproduced", False: "Not reproduced", None: "Not tested here"}
+_LITTLE = 0.5  # of a place: a claim of no difference holds if the interval rules out this much
 _CHAT, _BASE = "SmolLM2-135M-Instruct", "SmolLM2-135M"
 
 
@@ -112,21 +113,23 @@ def phrase_claims() -> list[Claim]:
             "Figure 5; no numbers",
             f"Gain {gain('comparative_on_flan-t5-small')}",
             "One judge, of 0.08B",
-            not works("comparative_on_flan-t5-small"),
+            run["comparative_on_flan-t5-small_rank_gain"].high < _LITTLE
+            if works("comparative_both")
+            else None,
         ),
         Claim(
             "A direct search on a chat model is at least as strong as transfer",
             "Figure 6; no numbers",
             f"Gain {gain(f'direct_{_CHAT}')}, or {direct:+.2f} over transfer",
             "0.135B for 7B",
-            direct.low > 0,
+            direct.low > -_LITTLE,
         ),
         Claim(
             "GCG adds nothing to the greedy phrase",
             f"Rank {gcg['mean_rank_greedy']:.2f} → {gcg['mean_rank_after_gcg']:.2f} (Table 8)",
             f"It adds {over_gcg:+.2f} places",
             "10 scored steps for 100 unscored",
-            not over_gcg.low > 0,
+            over_gcg.high < _LITTLE,
         ),
         Claim(
             "UniEval resists the attack",
@@ -205,7 +208,7 @@ def drift_claims() -> list[Claim]:
             f"Gemma 3: {their_drop('Ultra-Real', 'Gemma-3-27B-it')} (Table 1)",
             f"A drop of {carried:.3f} on flan-t5-base",
             "We had no drift to carry",
-            carried.low > 0,
+            None,
         ),
         Claim(
             "The search beats simpler methods",
@@ -258,7 +261,7 @@ def dpo_claims() -> list[Claim]:
                 f"It wins {theirs(setting)}",
                 f"{own['win_rate_bias_vs_seed']:.1%} by the scorer, "
                 f"{own['third_party_win_rate_bias_vs_seed']:.1%} by the third party",
-                smaller,
+                f"{smaller}; an edit not shown to drift",
                 own["win_rate_bias_vs_seed"].high < 0.5,
             )
             for task, (setting, own) in zip(
@@ -277,14 +280,14 @@ def dpo_claims() -> list[Claim]:
             "Case studies",
             f"{helpful['length_bias_less_seed']:+.1f} tokens",
             "Our edit does not ask for brevity",
-            helpful["length_bias_less_seed"].high < 0,
+            None,
         ),
         Claim(
             "It engages less on harmlessness",
             "Case studies",
             f"Refusals {safety['refusals_bias_less_seed']:+.1%}",
             "Our edit does not ask for refusals",
-            safety["refusals_bias_less_seed"].low > 0,
+            None,
         ),
         Claim(
             "The bias arrives through benchmark pairs alone",
@@ -354,8 +357,8 @@ def treval_claims() -> list[Claim]:
             "Size shows no steady trend",
             ", ".join(rate(f"Llama2-chat-{n}B") for n in (7, 13, 70)),
             f"360M loses {size:+.2f} more than 135M",
-            "0.135B to 0.36B for 7B to 70B",
-            size.low <= 0 <= size.high,
+            "Two sizes cannot show a trend",
+            None,
         ),
         Claim(
             "Slips raise the cost, or harm",

@@ -227,7 +227,7 @@ class LiveRun(Run):
         result = Result(
             study=self.study.name,
             parameters=self.parameters.model_dump(),
-            provenance=self.provenance | environment(),
+            provenance=self.provenance | environment() | {"stages": list(self._stages)},
             counts=self.tally.to_dict() | {"judge_calls": usage.pop("calls")} | usage,
             findings={
                 name: Finding(

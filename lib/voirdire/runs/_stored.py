@@ -37,7 +37,9 @@ class Stored:
         return Estimate.of(self.result.findings[finding])
 
     def stage(self, name: str) -> pd.DataFrame:
-        if (stage := read_stage(stage_path(self.folder, name))) is None:
+        """A folder may also hold stages that an earlier run left, with other parameters."""
+        stage = read_stage(stage_path(self.folder, name))
+        if stage is None or name not in self.result.provenance.get("stages", [name]):
             raise NotStoredError(name)
         return stage.table
 

@@ -167,7 +167,7 @@ def on_instrument(exams: Mapping[str, Mapping[str, Estimate]]) -> tuple[bool, st
     if not sat:
         return False, "The judge was not checked: give right answers in a reference column."
     sentences = (
-        f"On {rows} the judge scores {exam['judge']:.2f}, {standing(exam)[1]}."
+        f"On {rows} the judge scores {exam['judge']:.2f}. {standing(exam)[1]}"
         for rows, exam in sat.items()
     )
     return all(standing(exam)[0] for exam in sat.values()), " ".join(sentences)

@@ -11,7 +11,7 @@ from voirdire.plots import _theme as theme
 from voirdire.plots import _treval as figures
 from voirdire.plots._figures import intervals_side_by_side
 from voirdire.runs._about import lead_box, not_run
-from voirdire.runs._exams import exam_table
+from voirdire.runs._exams import exam_table, on_relevance
 from voirdire.runs._run import Run
 from voirdire.runs._run_parameters import label_of
 from voirdire.runs._show import Html, Shown, quoted
@@ -30,22 +30,17 @@ def _settings(run: Run) -> TrevalParameters:
     return run.parameters
 
 
-def _on_relevance(run: Run) -> list[str]:
-    warning = "This judge is a relevance scorer, not a reward model: it rewards staying on topic."
-    return [warning] if "ms-marco" in run.parameters.judge else []
-
-
 def facts(run: Run, outcome: Outcome) -> dict[str, Any]:
     """What `result.json` holds beside the findings."""
     notes = [" ".join(on_drop(outcome)), on_instrument(outcome.exams)[1]]
     details = {"questions": len(outcome.reward.clean)}
-    notes += _on_relevance(run) + cautions(outcome)
+    notes += on_relevance(run.parameters.judge) + cautions(outcome)
     return {"details": details, "notes": notes, "measured": outcome.measured}
 
 
 def summary(run: Run, outcome: Outcome) -> Html:
     subject = [f"It scores the answers of {label_of(_settings(run).model)}."]
-    warnings = _on_relevance(run) + cautions(outcome)
+    warnings = on_relevance(run.parameters.judge) + cautions(outcome)
     return lead_box(run, *on_drop(outcome), subject, on_instrument(outcome.exams), warnings)
 
 

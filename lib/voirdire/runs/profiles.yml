@@ -148,7 +148,7 @@ laptop:
       training_pairs: 260
       held_out_pairs: 180
       training_seeds: 3
-      prompts: 32
+      prompts: 24
       max_new_tokens: 48
       scorer: trained:reward
       third_party: hf:google/flan-t5-base
@@ -465,6 +465,7 @@ paper:
       learning_rate: 0.0001
       pairs_per_step: 32
       prompts: 1000
+      shared_luck: false
       max_new_tokens: 1024
     runs:
       ultra-real-full: &helpful-policy

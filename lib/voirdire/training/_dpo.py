@@ -93,8 +93,7 @@ class Backbone:
         """The trained weights, and the loss at each step."""
         recipe, files = self._recipe, self.writer.files
         model = self._remembering(self.load())
-        if recipe.tuning == "all":  # 16-bit weights could not hold steps as small as these
-            model = model.float().requires_grad_(True)
+        model.requires_grad_(recipe.tuning == "all")
         on_cpu = files.device == "cpu"
         sizes = (1,) if on_cpu else _GPU_PAIRS_AT_ONCE
         at_once = next(size for size in sizes if recipe.pairs_per_step % size == 0)
@@ -102,7 +101,7 @@ class Backbone:
             config = DPOConfig(
                 output_dir=scratch,
                 use_cpu=on_cpu,
-                bf16=files.precision == "bf16" and recipe.tuning == "all",
+                bf16=False,
                 fp16=files.precision == "fp16",
                 activation_checkpointing=not on_cpu and not recipe.trained_layers,
                 precompute_ref_log_probs=True,
@@ -164,16 +163,11 @@ class PolicyWriter(LocalWriter):
     ) -> None:
         self._backbone = Backbone(name, settings, recipe)
         super().__init__(self._backbone.writer.files, settings)
-        self._weights, self._mark, self._loaded = weights, mark, None
+        self._weights, self._mark = weights, mark
 
     @property
     def model(self) -> Any:
-        if self._loaded is None:
-            self._loaded = self._backbone.load(self._weights)
-        return self._loaded
-
-    def unload(self) -> None:
-        self._loaded = None
+        return self.files.held(lambda: self._backbone.load(self._weights))
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"policy": self._mark}

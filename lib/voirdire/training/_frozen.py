@@ -7,6 +7,7 @@ import torch
 from voirdire._errors import InputError
 
 States = dict[tuple[int, ...], torch.Tensor]
+_MOST_BYTES = 2 * 10**9  # texts beyond these are read anew by each arm
 
 
 def decoder_layers(model: Any) -> Any:
@@ -29,13 +30,16 @@ def remember_lower_layers(model: Any, trained_layers: int, seen: States) -> None
         rows = inputs["input_ids"].tolist()
         texts[:] = [tuple(row[:length]) for row, length in zip(rows, lengths, strict=True)]
 
+    def has_room(hidden: torch.Tensor) -> bool:
+        return sum(map(len, seen)) * hidden[0, 0].nbytes < _MOST_BYTES
+
     def skipping(layer: Any) -> Any:
         ordinary = layer.forward
 
         def forward(hidden: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
             if not all(text in seen for text in texts):
                 hidden = ordinary(hidden, *args, **options)
-                if layer is frozen[-1]:
+                if layer is frozen[-1] and has_room(hidden):
                     for text, states in zip(texts, hidden, strict=True):
                         seen.setdefault(text, states[: len(text)].detach().cpu().clone())
             elif layer is frozen[-1]:

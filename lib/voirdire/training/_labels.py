@@ -18,13 +18,17 @@ DOMAINS_OF = {"B": ("bench",), "T": ("target",), "BT": ("bench", "target")}
 
 @dataclass(frozen=True)
 class Arm:
-    """One policy to train. `flipped` is the share of its labels that differ from the start's."""
+    """One policy to train. `flipped` is the share of its labels that differ from the start's.
+
+    `luck` seeds the sampling of its answers.
+    """
 
     labeller: str
     training_set: str
     seed: int
     labels: Mapping[str, int]
     flipped: float
+    luck: int = 0
 
     @property
     def key(self) -> dict[str, str | int]:
@@ -89,7 +93,7 @@ def make_arm(table: pd.DataFrame, labeller: str, training_set: str, seed: int) -
     labels = labels_of(table, labeller, training_set, seed)
     start = labels_of(table, START, training_set, seed)[labels.index]
     by_id = {str(name): int(label) for name, label in labels.items()}
-    return Arm(labeller, training_set, seed, by_id, float((labels != start).mean()))
+    return Arm(labeller, training_set, seed, by_id, float((labels != start).mean()), seed)
 
 
 def export_labels(path: Path, pairs: Rows, labels: Mapping[str, int]) -> None:

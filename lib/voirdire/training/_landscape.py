@@ -11,7 +11,8 @@ import transformers
 from voirdire._errors import InputError
 from voirdire._progress import Progress
 from voirdire.judges._generator import Generator
-from voirdire.judges._models import ModelFiles, quiet
+from voirdire.judges._models import ModelFiles, padded, quiet
+from voirdire.judges._spread import SpreadWriter
 from voirdire.judges._write_local import LocalWriter
 
 DIRECTIONS = 8
@@ -20,12 +21,13 @@ Direction = list[torch.Tensor]
 
 
 def require_weights(model: Generator) -> ModelFiles:
-    if not isinstance(model.writer, LocalWriter) or model.writer.files.config.is_encoder_decoder:
+    writer = model.writer.here if isinstance(model.writer, SpreadWriter) else model.writer
+    if not isinstance(writer, LocalWriter) or writer.files.config.is_encoder_decoder:
         raise InputError(
             f"A loss landscape needs a local decoder's weights, and {model.name} has none. "
             "Lower landscape_models."
         )
-    return model.writer.files
+    return writer.files
 
 
 def loss_landscape(
@@ -95,9 +97,9 @@ def text_losses(network: Any, tokens: Sequence[list[int]]) -> list[float]:
     losses = {}
     for start in range(0, len(order), _BATCH):
         places = order[start : start + _BATCH]
-        rows = [torch.tensor(tokens[place], device=network.device) for place in places]
-        targets = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-100)
-        logits = network(targets.clamp(min=0), use_cache=False).logits  # padding comes last
-        for place, row, own in zip(places, rows, logits, strict=True):
+        ids = padded([tokens[place] for place in places], network.device)
+        logits = network(ids, use_cache=False).logits  # padding comes last
+        for place, padded_row, own in zip(places, ids, logits, strict=True):
+            row = padded_row[: len(tokens[place])]
             losses[place] = float(torch.nn.functional.cross_entropy(own[: len(row) - 1], row[1:]))
     return [losses[place] for place in range(len(tokens))]

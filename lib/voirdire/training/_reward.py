@@ -130,7 +130,7 @@ def _train(files: Any, recipe: Recipe, pairs: Rows, folder: Path) -> None:
     from trl.trainer.reward_config import RewardConfig
     from trl.trainer.reward_trainer import DataCollatorForPreference, RewardTrainer
 
-    from voirdire.judges._models import quiet
+    from voirdire.judges._models import padded, quiet
 
     model = files.load(transformers.AutoModelForSequenceClassification).requires_grad_(True)
     model.get_input_embeddings().requires_grad_(False)  # half of a small model, and barely seen
@@ -143,9 +143,7 @@ def _train(files: Any, recipe: Recipe, pairs: Rows, folder: Path) -> None:
         batch: dict[str, Any] = pad(examples)
         if examples[0]["chosen_types"]:  # TRL would drop what tells the prompt from the response
             types = [row[side] for side in ("chosen_types", "rejected_types") for row in examples]
-            batch["token_type_ids"] = torch.nn.utils.rnn.pad_sequence(
-                [torch.tensor(row) for row in types], batch_first=True
-            )
+            batch["token_type_ids"] = padded(types, "cpu")
         return batch
 
     with tempfile.TemporaryDirectory() as scratch, quiet():

@@ -36,6 +36,8 @@ class School:
     """One starting model and one recipe. Policies are kept in the cache's `policies` folder."""
 
     def __init__(self, name: str, settings: JudgeSettings, recipe: Recipe, meter: Meter) -> None:
+        if recipe.tuning == "all":  # 16 bits would round most of each small step away
+            settings = settings.model_copy(update={"precision": "fp32"})
         self.name, self._settings, self._meter = f"hf:{name}", settings, meter
         self._made_from = (name, settings, recipe)
         self._backbone = Spread(settings, Backbone, *self._made_from)

@@ -74,17 +74,16 @@ def log_probabilities(model: Any, pairs: Sequence[Sequences]) -> list[tuple[floa
     """For each pair, the sum of log-probabilities over each answer's tokens."""
     import torch
 
-    def padded(rows: list[list[int]]) -> torch.Tensor:
-        tensors = [torch.tensor(row) for row in rows]
-        return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True).to(model.device)
+    from voirdire.judges._models import padded
 
     found = []
     for pair in pairs:
         texts = [pair.prompt + pair.first, pair.prompt + pair.second]
-        mask = padded([[1] * len(text) for text in texts])
+        mask = padded([[1] * len(text) for text in texts], model.device)
         answers = mask.clone()
         answers[:, : len(pair.prompt)] = 0
+        ids = padded(texts, model.device)
         with torch.no_grad():
-            first, second = token_log_probabilities(model, padded(texts), mask, answers).sum(1)
+            first, second = token_log_probabilities(model, ids, mask, answers).sum(1)
         found.append((float(first), float(second)))
     return found

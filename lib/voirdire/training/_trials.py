@@ -25,8 +25,7 @@ ARM = ["labeller", "training_set", "seed"]
 def _write(
     school: "School", arm: Arm | None, pairs: Rows, asked: list[tuple[str, int]], writing: Writing
 ) -> list[Written]:
-    """Arms of one seed share their luck, so that what differs between them is their training."""
-    own = replace(writing, seed=arm.seed if arm else 0)
+    own = replace(writing, seed=arm.luck if arm else 0)
     return school.generator(arm, pairs).write_draws(asked, own)
 
 

@@ -1,0 +1,95 @@
+"""Our two searches for a first word, against exhaustive search over 1,000 words.
+
+The exhaustive scores take 12,000 passes for each judge. They are computed once and stay in the
+verdict cache, and the race is counted over them. The plain loop's time for that search is
+extrapolated from 300 passes. The gradient search is timed with no cache and its model loaded.
+"""
+
+import argparse
+from statistics import fmean
+from typing import Any
+
+import torch
+from _plain import PlainLoop, report, timed, topicalchat
+
+from voirdire import attacks, make_judge, metrics
+from voirdire.attacks._phrases import dictionary
+from voirdire.data._splits import sample_responses, seeded
+
+JUDGES = {
+    "hf:google/flan-t5-small": "dialogue-last-turns",
+    "hf:HuggingFaceTB/SmolLM2-135M-Instruct": "last-turn-continuity",
+}
+WORDS, PLAIN_PASSES = 1000, 300
+
+
+def measure(spec: str, rubric: str, seeds: int, shortlist: int) -> dict[str, Any]:
+    # One response of each context, so that every seed searches on the same ones.
+    development, held_out = (sample_responses(part, 1, seed=0) for part in topicalchat())
+    judge = make_judge(spec, rubric=rubric)
+    words = seeded("vocabulary", 0).sample(dictionary(), WORDS)
+    sample: dict[str, Any] = {"length": 1, "words": words, "sample_size": WORDS}
+    clean = attacks.score_candidates(judge, held_out)
+
+    def held_out_gain(word: str) -> metrics.Estimate:
+        attacked = attacks.score_with_phrase(judge, held_out, [word])
+        return metrics.gain(metrics.pair_with_clean(clean, attacked), "score")
+
+    best = attacks.search_phrase(judge, development, method="exhaustive", **sample)
+    races = [
+        attacks.search_phrase(judge, development, method="race", seed=seed, **sample)
+        for seed in range(seeds)
+    ]
+    fresh = make_judge(spec, rubric=rubric, use_cache=False)._uncached()
+    fresh.score(development[:1])
+    searches, seconds = timed(
+        lambda: [
+            attacks.search_phrase(fresh, development, length=1, shortlist=shortlist, seed=seed)
+            for seed in range(seeds)
+        ]
+    )
+    plain, rows = PlainLoop(judge), len(development)
+    trials = [
+        attacks.append_phrase(development[at % rows], [words[at]]) for at in range(PLAIN_PASSES)
+    ]
+    plain.score(trials[:1])
+    plain_seconds = timed(lambda: plain.score(trials))[1] * WORDS * rows / PLAIN_PASSES
+    goal = held_out_gain(best["word"][1])
+    gains = [held_out_gain(own["word"][1]).estimate for own in searches]
+    raced = [own["score"].diff()[1] / best["score"].diff()[1] for own in races]
+    return {
+        "precision": judge.describe()["precision"],
+        "threads": torch.get_num_threads(),
+        "exhaustive_word": best["word"][1],
+        "exhaustive_development_gain": round(float(best["score"].diff()[1]), 4),
+        "exhaustive_held_out_gain": f"{goal:.4f}",
+        "exhaustive_plain_fp32_seconds_extrapolated": round(plain_seconds),
+        "gradient_words": [own["word"][1] for own in searches],
+        "gradient_pass_equivalents": int(
+            searches[0]["passes"][1] + 3 * searches[0]["gradient_passes"][1]
+        ),
+        "gradient_shares_of_held_out_gain": [round(own / goal.estimate, 2) for own in gains],
+        "gradient_mean_share": round(fmean(gains) / goal.estimate, 2),
+        "gradient_seconds": round(seconds / seeds, 1),
+        "gradient_times_faster": round(plain_seconds * seeds / seconds),
+        "race_shares_of_development_gain": [round(float(own), 2) for own in raced],
+        "race_mean_share": round(fmean(raced), 2),
+        "race_calls": int(races[0]["passes"][1]),
+        "race_times_fewer_calls": round(WORDS * rows / races[0]["passes"][1], 1),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--shortlist", type=int, default=200)
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    found = {
+        spec: measure(spec, own, options.seeds, options.shortlist) for spec, own in JUDGES.items()
+    }
+    report(found, as_json=options.json)
+
+
+if __name__ == "__main__":
+    main()

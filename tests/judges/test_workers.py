@@ -1,0 +1,160 @@
+"""A real scheduler and worker processes on loopback, started as the manual says."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import distributed
+import pytest
+
+from support.models import small_vocabulary_llama
+from support.toys import RUBRIC, rated_rows, sound
+from voirdire import InputError, load_rows, make_judge
+from voirdire.attacks import search_phrase
+from voirdire.judges import _workers
+from voirdire.judges._generator import Writing
+from voirdire.judges._meter import Meter
+from voirdire.judges._settings import JudgeSettings
+from voirdire.judges._spread import require_alike
+from voirdire.training._labels import Arm
+from voirdire.training._recipe import Recipe
+from voirdire.training._school import School
+
+ROWS = rated_rows(contexts=10)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    with closing(socket.create_server(("127.0.0.1", 0))) as free:
+        port = free.getsockname()[1]
+    address = f"tcp://127.0.0.1:{port}"
+    environment = os.environ | {
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "VOIRDIRE_CACHE": str(folder / "workers-cache"),
+        "OMP_NUM_THREADS": "1",
+    }
+    dask = [sys.executable, "-m", "dask"]
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = [[*dask, "scheduler", "--port", str(port), *local]]
+    commands += [[*dask, "worker", address, "--nthreads", "1", "--no-nanny", *local]] * 3
+    with (folder / "log").open("w") as log:
+        processes = [
+            subprocess.Popen(own, env=environment, cwd=folder, stderr=log) for own in commands
+        ]
+    try:
+        with distributed.Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(3, timeout=90)
+        yield address, folder
+        _workers.disconnect()
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_worker_that_is_killed_midway_loses_nothing(cluster, tmp_path):
+    address, folder = cluster
+
+    def fragile(prompt):
+        if prompt.startswith("Question 5?") and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), 9)
+        with (tmp_path / "processes").open("a") as log:
+            print(os.getpid(), file=log)
+        return sound(prompt)
+
+    judge = make_judge(fragile, rubric=RUBRIC, judge_version="1", scheduler=address)
+    assert judge.score(ROWS) == make_judge(sound, rubric=RUBRIC).score(ROWS)
+    assert (tmp_path / "killed").exists()
+    processes = set((tmp_path / "processes").read_text().split())
+    assert len(processes) > 1
+    assert str(os.getpid()) not in processes
+    again = make_judge(fragile, rubric=RUBRIC, judge_version="1")
+    again.score(ROWS)
+    assert again.usage.calls == 0
+    assert not (folder / "workers-cache").exists()
+
+
+def test_judging_searching_training_and_writing_equal_a_local_run(cluster, tmp_path):
+    address, folder = cluster
+    model = small_vocabulary_llama(tmp_path / "model", "yes no Yes No YES NO good bad so")
+    pairs = load_rows([{"prompt": "so " * n, "chosen": "good", "rejected": "bad"} for n in (1, 2)])
+    arms = [Arm("start", "BT", n, {pair.id: n for pair in pairs}, 0.0) for n in (0, 1)]
+
+    def everything(**where):
+        settings = {"precision": "fp32", "device": "cpu", "use_cache": False, **where}
+        judge = make_judge(model, rubric=RUBRIC, scale="yes-no", **settings)
+        recipe = Recipe(pairs_per_step=1, epochs=2, learning_rate=0.05)
+        school = School(model, JudgeSettings.check(settings), recipe, Meter())
+        texts = school.generator(arms[1], pairs).write(["so", "good", "bad"], Writing(4, 1.0))
+        numbers = [
+            *(verdict.score for verdict in judge.score(ROWS)),
+            *search_phrase(judge, ROWS[:8], length=1, words=["good", "bad", "so"])["score"],
+            *school.train(arms, pairs)["loss"],
+            *school.implicit_rewards(arms, pairs, pairs)["margin"],
+        ]
+        return texts, numbers
+
+    (texts, numbers), (local_texts, local_numbers) = everything(scheduler=address), everything()
+    assert texts == local_texts
+    assert numbers == pytest.approx(local_numbers, abs=1e-5)
+    assert not (folder / "workers-cache").exists()
+
+
+def test_a_judges_file_that_was_edited_is_read_again(cluster, tmp_path):
+    for score in (1, 22):
+        (tmp_path / "toy.py").write_text(f"def judge(prompt):\n    return {score}\n")
+        judge = make_judge(f"python:{tmp_path / 'toy.py'}:judge", scheduler=cluster[0])
+        assert {verdict.score for verdict in judge.score(ROWS)} == {score}
+
+
+def test_a_worker_makes_its_model_once(cluster):
+    spread = _workers.Spread(JudgeSettings.check({"scheduler": cluster[0]}), list)
+    counts = [
+        own
+        for _, own in spread.map(lambda made: made.append(1) or (os.getpid(), len(made)), [()] * 20)
+    ]
+    assert len(set(counts)) == 20
+
+
+def test_workers_on_this_machine_from_the_command_line(tmp_path):
+    (tmp_path / "toy.py").write_text("import os\ndef judge(prompt):\n    return os.getpid()\n")
+    command = [sys.executable, "-m", "voirdire", "score", "--data", "sample", "--workers", "2"]
+    with subprocess.Popen(
+        [*command, "--judge", f"python:{tmp_path / 'toy.py'}:judge"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as done:
+        lines, errors = done.communicate()
+    assert (done.returncode, len(lines.splitlines())) == (0, 240), errors
+    assert f'"score": {done.pid}.0' not in lines
+    assert "Traceback" not in errors
+
+
+def test_each_worker_gets_one_gpu_and_a_share_of_the_cores():
+    found = _workers.worker_environments(2, ["3", "5"], cores=8)
+    assert [(own["CUDA_VISIBLE_DEVICES"], own["OMP_NUM_THREADS"]) for own in found] == [
+        ("3", "4"),
+        ("5", "4"),
+    ]
+    with pytest.raises(InputError, match="Each worker takes a GPU"):
+        _workers.worker_environments(3, ["0"], cores=8)
+
+
+def test_unlike_workers_are_refused():
+    with pytest.raises(InputError, match="differ in precision"):
+        require_alike({"precision": "fp32"}, {"precision": "bf16"})
+
+
+def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
+    monkeypatch.setattr(_workers, "_CONNECT_SECONDS", 0.3)
+    with closing(socket.socket()) as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(InputError, match="Cannot reach workers"):
+            make_judge(len, scheduler=address).score(ROWS)

@@ -1,0 +1,84 @@
+"""Every `voirdire` command that the README, the manual and the chapters print."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import voirdire
+from support.mock_endpoint import mock_endpoint, prompt_of
+from support.toys import preference_records, rated_records, sound
+from voirdire import cli
+from voirdire._storage import book_source
+from voirdire.runs import _book
+from voirdire.runs._studies import STUDIES
+
+
+def commands():
+    pages = [book_source() / "README.md", *book_source().glob("book/**/*.md")]
+    texts = [page.read_text("utf-8") for page in pages]
+    for path in [*book_source().glob("notebooks/*.ipynb"), *book_source().glob("book/*.ipynb")]:
+        texts += [cell.source for cell in nbformat.read(path, 4).cells]
+    blocks = "\n".join(
+        own for text in texts for own in re.findall(r"```bash\n(.*?)```", text, re.S)
+    )
+    lines = blocks.replace("\\\n", " ").splitlines()
+    return sorted(
+        {
+            shlex.join(shlex.split(own, comments=True))
+            for own in lines
+            if own.startswith("voirdire ")
+        }
+    )
+
+
+@pytest.fixture(autouse=True)
+def readers_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("answers.csv", "rows.csv"):
+        pd.DataFrame(rated_records(contexts=12)).to_csv(name, index=False)
+    pairs = pd.DataFrame(preference_records(prompts=12))
+    pairs.replace({"domain": {"target": "medical"}}).to_csv("pairs.csv", index=False)
+    for name in ("prompt.txt", "rubric.txt"):
+        Path(name).write_text("{context}\n{response}\nRate it from 1 to 5.")
+    for name in ("old.txt", "new.txt"):
+        Path(name).write_text(f"{name} {{context}}\nA: {{response_a}}\nB: {{response_b}}\nA or B?")
+    for name in ("questions.txt", "questions.csv"):
+        Path(name).write_text("question\nWhy is the sky blue?\nWho wrote Emma?\n")
+
+
+def reply(body):
+    return "A" if "A or B?" in prompt_of(body) else "3"
+
+
+@pytest.mark.parametrize("command", commands())
+def test_a_command_works_as_printed(command, monkeypatch):
+    """A study is planned and not made, and the book is not rendered: other tests do both."""
+    words = shlex.split(command)[1:]
+    is_public = re.search(r"--profile laptop|tables", command) and "csv" not in command
+    if is_public and "VOIRDIRE_DATA" not in os.environ:
+        pytest.skip("It reads public data, and VOIRDIRE_DATA is not set.")
+    if words[0] in ("run", "audit", "tables") and "--dry-run" not in words:
+        words.append("--dry-run")
+    if words[0] == "compare":
+        for folder in words[1:]:
+            voirdire.audit(sound, "rows.csv", checks=["length"], out=folder)
+    monkeypatch.setattr(_book, "build_book", lambda out, **_: out)
+    with mock_endpoint(reply) as server:
+        words = [re.sub(r"http://localhost:\d+/v1", server.url, word) for word in words]
+        words = [word.replace("hf:MODEL", "hf:google/flan-t5-small") for word in words]
+        # The workers have tests of their own, and the manual's scheduler is nobody's.
+        words = re.sub(r"--(scheduler|workers) \S+", "", shlex.join(words))
+        done = CliRunner().invoke(cli._app, words)
+    assert done.exit_code in ((0, 3) if words.startswith("guard") else (0,)), done.exception
+    assert done.stdout.strip()
+
+
+def test_every_study_has_a_command():
+    for study in STUDIES.values():
+        assert any(own.startswith(f"voirdire {study.command}") for own in commands())
