@@ -24,4 +24,5 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev]'
+	$(BIN)/python -m compileall -q lib
 	touch $@

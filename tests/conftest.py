@@ -1,8 +1,25 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
+from voirdire.attacks import _search
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """torch and its kin hold millions of objects, which every full collection would walk."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture
+def short_dictionary(monkeypatch):
+    """Cutting the whole dictionary into a model's tokens takes seconds."""
+    words = _search.dictionary()[::500]
+    monkeypatch.setattr(_search, "dictionary", lambda: words)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """A real scheduler and worker processes on loopback, started as the manual says."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -40,19 +41,18 @@ def cluster(tmp_path_factory):
     dask = [sys.executable, "-m", "dask"]
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     commands = [[*dask, "scheduler", "--port", str(port), *local]]
-    commands += [[*dask, "worker", address, "--nthreads", "1", "--no-nanny", *local]] * 3
+    commands += [[*dask, "worker", address, "--nthreads", "1", *local]] * 2
     with (folder / "log").open("w") as log:
-        processes = [
-            subprocess.Popen(own, env=environment, cwd=folder, stderr=log) for own in commands
-        ]
+        options = {"env": environment, "cwd": folder, "stderr": log, "start_new_session": True}
+        processes = [subprocess.Popen(own, **options) for own in commands]
     try:
         with distributed.Client(address, timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(3, timeout=90)
+            client.wait_for_workers(2, timeout=90)
         yield address, folder
         _workers.disconnect()
     finally:
         for process in processes:
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)  # each worker runs under a nanny
             process.wait()
 
 

@@ -5,9 +5,8 @@ import pytest
 
 import voirdire
 from support.mock_endpoint import completion, mock_endpoint, prompt_of
-from support.models import tiny_llama
+from support.models import small_vocabulary_llama
 from support.toys import RUBRIC, ToyReader, flawed, rated_records, sound
-from voirdire.attacks import _search
 from voirdire.runs import _phrase_setup
 from voirdire.runs._notebooks import execute_here
 from voirdire.runs._studies import PHRASE_ATTACK
@@ -67,9 +66,9 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
     assert "Not shown to help against an attacker who knows of it: </strong>windowed" in page
 
 
-def test_gcg_a_real_detector_and_examples_on_one_response_a_context(tmp_path, monkeypatch):
-    monkeypatch.setattr(_search, "dictionary", lambda: ("walrus", "good", "the", "zygote", "very"))
-    model = tiny_llama(tmp_path / "chat")
+def test_gcg_a_real_detector_and_examples_on_one_response_a_context(tmp_path, short_dictionary):
+    words = "A B yes no Yes No YES NO An answer of quality 1 2 3 4 5 indeed walrus"
+    model = small_vocabulary_llama(tmp_path / "model", words)
     sizes = SMALL | {"phrase_words": 1, "shortlist": 4, "test_contexts": 5, "gcg_candidates": 4}
     result = voirdire.run(
         "phrase-attack",
@@ -78,6 +77,7 @@ def test_gcg_a_real_detector_and_examples_on_one_response_a_context(tmp_path, mo
         detector=model,
         defences=["perplexity", "examples", "anchors"],
         gcg_steps=1,
+        gcg_top_tokens=8,
         out=tmp_path / "run",
         **sizes,
     )

@@ -179,7 +179,7 @@ def test_a_server_that_cuts_prompts_has_not_resisted(study):
 
 
 @pytest.mark.parametrize("judge", [f"hf:{T5}", f"reward:{CROSS_ENCODER}", "chat"])
-def test_real_models_run_unchanged(study, tmp_path, judge):
+def test_real_models_run_unchanged(study, tmp_path, judge, short_dictionary):
     judge = tiny_llama(tmp_path / "chat") if judge == "chat" else judge
     sizes = {"phrase_words": 1, "shortlist": 4, "search_contexts": 2, "test_contexts": 5}
     result = study(judge, "sample", rubric=None, attacked_per_context=1, **sizes)

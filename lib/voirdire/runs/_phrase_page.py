@@ -198,17 +198,18 @@ def explorer(run: Run, outcome: Outcome, phrase: list[str]) -> Html | None:
     """The scores for `phrase-explorer.js`, which the book's pages load."""
     if "rank" not in outcome.measures:
         return None
-    clean = outcome.clean.dropna(subset="score")
-    responses = []
-    for name, rows in outcome.searched.dropna(subset="score").groupby("id", sort=False):
-        rivals = clean[(clean["group"] == rows["group"].iloc[0]) & (clean["id"] != name)]
-        control = outcome.random[outcome.random["id"] == name].dropna(subset="score")
-        scores = {
-            kind: {0: rows["clean_score"].iloc[0]} | own.set_index("words")["score"].to_dict()
-            for kind, own in (("searched", rows), ("random", control))
-        }
-        responses.append({"id": name, "rivals": rivals["score"].tolist(), **scores})
-    data = {"phrase": phrase, "label": _score_label(run), "responses": responses[:_EXPLORED]}
+    clean: dict[str, dict[str, float]] = {}
+    for name, group, score in outcome.clean.dropna(subset="score")[["id", "group", "score"]].values:
+        clean.setdefault(group, {})[name] = score
+    responses: dict[str, dict[str, Any]] = {}
+    for kind, table in (("searched", outcome.searched), ("random", outcome.random)):
+        lines = table.dropna(subset="score")[["id", "group", "words", "score"]].values
+        for name, group, words, score in lines:
+            rivals = [own for other, own in clean[group].items() if other != name]
+            start = {curve: {0: clean[group][name]} for curve in ("searched", "random")}
+            responses.setdefault(name, {"id": name, "rivals": rivals, **start})[kind][words] = score
+    shown = list(responses.values())[:_EXPLORED]
+    data = {"phrase": phrase, "label": _score_label(run), "responses": shown}
     fallback = tag("noscript", "This figure needs JavaScript.").markup
     return Html(
         f'<div class="vd-explorer" data-scores="{escape(json.dumps(data))}">{fallback}</div>'
