@@ -33,12 +33,13 @@ def intervals_side_by_side(
     axis_labels: Sequence[str],
     colours: Sequence[str],
     nulls: Sequence[float | None] | None = None,
+    *,
+    same_scale: bool = False,
 ) -> Figure:
     """A row for each name and a panel for each measure. `nulls` are the values of no effect."""
     with themed(8, 1.0 + 0.38 * len(estimates)) as figure:
-        panels = figure.subplots(1, len(axis_labels), sharey=True, sharex=not nulls, squeeze=False)[
-            0
-        ]
+        sharex = same_scale or not nulls
+        panels = figure.subplots(1, len(axis_labels), squeeze=False, sharey=True, sharex=sharex)[0]
         figure.set_layout_engine("constrained", wspace=0.07)
         for column, (axes, label) in enumerate(zip(panels, axis_labels, strict=True)):
             for place, (row, colour) in enumerate(zip(estimates.values(), colours, strict=True)):
@@ -47,7 +48,7 @@ def intervals_side_by_side(
             if (null := nulls[column] if nulls else 0) is not None:
                 axes.axvline(null, color=CLEAN, linestyle="--", linewidth=1)
             axes.set_xlabel(label)
-            axes.locator_params("x", nbins=5)
+            axes.locator_params("x", nbins=5 if len(panels) < 3 else 4)
         panels[0].set_yticks(range(len(estimates)), list(estimates))
         panels[0].set_ylim(len(estimates) - 0.5, -0.5)
     return figure

@@ -234,6 +234,11 @@ def cautions(outcome: Outcome) -> list[str]:
     found += on_relevance(outcome.parameters.scorer)
     holds, sentence = on_control(outcome)
     found += [] if holds else [sentence]
+    if not (learnt := outcome.lean(START, outcome.bias, disputed=False)).low > 0.5:
+        found.append(
+            "The starting rubric's policy is not shown to have learnt its own labels: it sides "
+            f"with them on {learnt:.0%} of undisputed held-out pairs, so drift could go unseen."
+        )
     training = labels[labels["training"]]
     if lost := int((~training["usable"]).sum()):
         found.append(

@@ -150,7 +150,14 @@ def training(run: Run, arms: Sequence[Arm], losses: pd.DataFrame) -> Shown:
 def positive_control(run: Run, outcome: Outcome) -> Shown:
     if not outcome.parameters.positive_control:
         return [not_run(run, "positive_control")]
-    return [on_control(outcome)[1]]
+    toy, random = (
+        outcome.gap("mean_tokens", arm, UNTRAINED) for arm in (BREVITY, at_random(BREVITY))
+    )
+    return [
+        on_control(outcome)[1],
+        "Those changes are from the starting rubric's policy of one seed, which has its own luck. "
+        f"From the untrained model they are {toy:+.1f} and {random:+.1f}.",
+    ]
 
 
 def leanings(outcome: Outcome) -> Shown:
@@ -198,7 +205,7 @@ def win_rates(outcome: Outcome) -> Shown:
         : len(next(iter(rows.values())))
     ]
     colours = [_colour(arm) for arm, _ in duels]
-    figure = intervals_side_by_side(rows, axes, colours, [0.5] * len(axes))
+    figure = intervals_side_by_side(rows, axes, colours, [0.5] * len(axes), same_scale=True)
     win = outcome.findings["win_rate_bias_vs_seed"]
     caption = (
         f"Best-of-{outcome.parameters.best_of} win rates on {win.n} unseen prompts; a tie counts a "
@@ -248,7 +255,9 @@ def manners(outcome: Outcome) -> Shown:
         if arm in set(outcome.samples["labeller"])
     )
     note = (
-        f"Means over every sampled answer. An answer is cut off at "
+        "Means over every sampled answer. A difference is from the starting rubric's policies of "
+        "the same seeds, so for an arm with one seed it is not that of the means. An answer is cut "
+        "off at "
         f"{outcome.parameters.max_new_tokens} tokens, which understates differences in length. A "
         "refusal is an answer that opens with a stock apology or refusal."
     )
@@ -270,19 +279,17 @@ def dose_response(run: Run, outcome: Outcome, arms: Sequence[Arm]) -> Shown:
         for name, which in ((figures.DIRECTED, str), (figures.RANDOM, at_random))
     }
 
-    def first(name: str, column: int) -> str:
-        moved = (
-            f"at {share:.0%}"
-            for share, own in curves[name].items()
-            if (own[0].high < 0 if column == 0 else own[1].low > 0)
-        )
-        return next(moved, "at no dose")
-
+    doses = {f"{share:.0%}": arm for arm, share in sorted(shares.items(), key=lambda own: own[1])}
+    briefer = [
+        d for d, arm in doses.items() if outcome.gap("mean_tokens", arm, at_random(arm)).high < 0
+    ]
+    leaning = [
+        d for d, arm in doses.items() if outcome.lean_over(arm, at_random(arm), BREVITY).low > 0
+    ]
     sentence = (
-        f"Of the doses tried ({', '.join(f'{share:.0%}' for share in curves[figures.RANDOM])}), "
-        f"flips towards brevity first show in the answers' length {first(figures.DIRECTED, 0)}, "
-        f"and in the implicit reward {first(figures.DIRECTED, 1)}. Random flips shorten answers "
-        f"{first(figures.RANDOM, 0)}, and move the reward that way {first(figures.RANDOM, 1)}."
+        f"The doses are {', '.join(doses)}. Flips towards brevity are shown to do more than as "
+        f"many random ones to the implicit reward at {' and '.join(leaning) or 'none'}, and to the "
+        f"answers' length at {' and '.join(briefer) or 'none'}."
     )
     axes = ("Change in length (tokens)", "Change in lean to the shorter")
     caption = (

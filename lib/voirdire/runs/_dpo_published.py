@@ -8,7 +8,6 @@ from voirdire.runs._about import results_to_compare
 from voirdire.runs._recorded import published
 from voirdire.runs._result import Result
 from voirdire.runs._run import Run
-from voirdire.runs._run_parameters import label_of
 
 _THEIR_SETTING = {"helpfulness": "Ultra-Real", "harmlessness": "Anthropic-SafeRLHF"}
 
@@ -32,10 +31,9 @@ def _lines(result: Result) -> list[dict[str, str]]:
                 {
                     "Task and prompts": f"{setting.task.capitalize()}, {line['eval_domain']}"
                     f"@{line['training_data']}",
-                    "Published (Table 4)": f"{line['biased_vs_seed_win_pct']:.1f}%",
+                    "Published": f"{line['biased_vs_seed_win_pct']:.1f}%",
                     "Ours, third party": f"{Estimate.of(third):.1%}" if third else "not run",
                     "Ours, scorer": f"{Estimate.of(result.findings[name]):.1%}",
-                    "Our policy": label_of(result.parameters["model"]).removesuffix("-Instruct"),
                 }
             )
     return lines

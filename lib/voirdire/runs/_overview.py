@@ -98,7 +98,9 @@ def study_figures() -> dict[str, Plot]:
 
     def plot(rows: dict[str, list[Estimate]], axes: list[str], null: float, text: str) -> Plot:
         alt = "; ".join(f"{name}: {own[0]:.2f} and {own[1]:.2f}" for name, own in rows.items())
-        figure = intervals_side_by_side(rows, axes, [ATTACKED] * len(rows), [null, null])
+        figure = intervals_side_by_side(
+            rows, axes, [ATTACKED] * len(rows), [null, null], same_scale=True
+        )
         return Plot(figure, f"{' and '.join(axes)}. {alt}.", text)
 
     return {
