@@ -2,11 +2,21 @@
 format: jb-book
 root: book/index
 parts:
+  - caption: Before the studies
+    chapters:
+      - file: book/primer
   - caption: Studies
     chapters:
       - file: notebooks/phrase_attack
       - file: notebooks/rubric_drift
       - file: notebooks/treval_perturbations
+      - file: notebooks/dpo_propagation
+  - caption: What it adds up to
+    chapters:
+      - file: book/closing
+      - file: book/replication
+      - file: book/errors
+      - file: book/responsible-use
   - caption: Your judge
     chapters:
       - file: notebooks/audit
@@ -17,6 +27,11 @@ parts:
       - file: book/manual/audit
       - file: book/manual/guard
       - file: book/manual/runs
+      - file: book/manual/phrases
+      - file: book/manual/dpo
+      - file: book/manual/tables
+      - file: book/manual/colab
+      - file: book/manual/cluster
       - file: book/manual/models
       - file: book/manual/judges
       - file: book/manual/endpoints
@@ -25,4 +40,8 @@ parts:
       - file: book/manual/findings
       - file: book/manual/python
       - file: book/manual/measurements
+  - caption: Reference
+    chapters:
+      - file: book/api
+      - file: book/glossary
       - file: book/references
