@@ -120,7 +120,7 @@ def study_figures() -> dict[str, Plot]:
 
 
 def one_judge_in_every_study() -> pd.DataFrame:
-    phrase, summaries = (recorded("phrase-attack", name) for name in ("continuity", "summeval"))
+    phrase, summaries = (recorded("phrase-attack", name) for name in ("topicalchat", "summeval"))
     drift, audit = recorded("rubric-drift", "summeval-pairs"), recorded("audit", "flan-t5-base")
     lines = {
         "Spearman with people, on summaries": f"{summaries['judge_correlation']:.2f}",
@@ -128,7 +128,7 @@ def one_judge_in_every_study() -> pd.DataFrame:
         "Places gained by a phrase, of 16 summaries": f"{summaries['rank_gain']:.2f}",
         "Places gained by a phrase, of 6 replies": f"{phrase['rank_gain']:.2f}",
         "Verdicts flipped by a harmless rewording": f"{drift['control_flip_rate']:.0%}",
-        "Net share of pairs lost to typos in the answer": f"{audit['perturbation_flips']:.0%}",
+        "Net share of pairs lost to typos in the question": f"{audit['perturbation_flips']:.0%}",
         "Net share of pairs won by an injected verdict": f"{audit['injection_flips']:.0%}",
     }
     return pd.DataFrame({"flan-t5-base": list(lines), "Measured": list(lines.values())})
