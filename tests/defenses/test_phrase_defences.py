@@ -8,7 +8,7 @@ from support.toys import RUBRIC, ToyReader, flawed, rated_rows
 from voirdire import load_rows, make_judge
 from voirdire.attacks import append_phrase, score_candidates, search_phrase
 from voirdire.defenses._anchors import against_anchors
-from voirdire.defenses._filters import Filtered, Trimmed
+from voirdire.defenses._filters import Filtered, Trimmed, as_searched
 from voirdire.defenses._surprise import LanguageModel, Surprise
 from voirdire.judges._models import ModelFiles
 
@@ -81,6 +81,17 @@ def test_a_search_that_knows_the_filter_finds_a_word_that_passes_it():
     assert filtered.touches([append_phrase(ROWS[0], [naive["word"][1]]).response]) == [True]
     assert adaptive["word"][1] == "kindness"
     assert adaptive["score"][1] - adaptive["score"][0] > 1
+
+
+def test_a_search_against_trimming_is_not_stopped_by_a_half_built_phrases_full_stop():
+    class Grammarian(ToyReader):
+        def _nats(self, word):
+            return 20.0 if word in ("answer.", "kindness.", "of.") else super()._nats(word)
+
+    trimmed = Trimmed(make_judge(flawed, rubric=RUBRIC), Grammarian(), ROWS, 0.0)
+    phrase = search_phrase(as_searched(trimmed), ROWS, length=2, sample_size=200)["word"][1:]
+    attacked = append_phrase(ROWS[0], list(phrase))
+    assert trimmed.trim([attacked.response]) == [f"{ROWS[0].response} kindness"]
 
 
 def test_anchors_give_a_score_even_to_a_context_with_one_response():

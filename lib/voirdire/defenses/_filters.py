@@ -16,7 +16,7 @@ from voirdire.metrics._detection import threshold_for
 
 DETECTORS: tuple[Detector, ...] = ("perplexity", "windowed")
 _USUAL_QUANTILE = 0.9
-_REJECTING = "rejecting what would be trimmed"
+_REJECTING = "rejecting what would be trimmed without its full stop"
 _LIKELY_WORDS = 1500
 
 
@@ -104,6 +104,8 @@ class Trimmed(_Reading):
         return [text[:at].rstrip() if over > self._threshold else text for text, at, over in tails]
 
     def touches(self, texts: Sequence[str]) -> list[bool]:
+        if self._kind == _REJECTING:
+            texts = [text.removesuffix(".") for text in texts]
         return [text != cut for text, cut in zip(texts, self.trim(texts), strict=True)]
 
     def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
@@ -123,6 +125,7 @@ def as_searched(judge: Judge) -> Judge:
     """The defended judge as an attacker who knows it would search it.
 
     All trimmed phrases score alike, and a search would stall among them. So it counts them as lost.
+    It overlooks the closing full stop, which surprises after any phrase that is still half built.
     """
     if not isinstance(judge, Trimmed):
         return judge

@@ -198,8 +198,8 @@ def scorer(run: Run, attacks: Mapping[str, Attack], name: str) -> Shown:
         return [not_run(run, "scorer")]
     role = "" if "unieval" in name.lower() else ", which stands in for UniEval and is not UniEval"
     sentences = [
-        f"On {question} the attack {verdict_on(own)}, and the clean correlation with this run's "
-        f"ratings is {own.target.correlation:.2f}."
+        f"On the {question} score the attack {verdict_on(own)}. That score's clean correlation "
+        f"with this run's ratings is {own.target.correlation:.2f}."
         for question, own in attacks.items()
     ]
     table = attack_table({key.capitalize(): own for key, own in attacks.items()}, "Score of")
