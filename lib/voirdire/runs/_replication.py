@@ -14,7 +14,7 @@ from voirdire.runs._treval_outcome import difference, sharpness
 
 _VERDICTS = {True: "Reproduced", False: "Not reproduced", None: "Not tested here"}
 _LITTLE = 0.5  # of a place: a claim of no difference holds if the interval rules out this much
-_CHAT, _BASE = "SmolLM2-135M-Instruct", "SmolLM2-135M"
+_CHAT, _BASE, _LARGER = "SmolLM2-135M-Instruct", "SmolLM2-135M", "SmolLM2-360M-Instruct"
 
 
 @dataclass(frozen=True)
@@ -185,8 +185,11 @@ def drift_claims() -> list[Claim]:
 
     carried = edit("transfer-start-flan-t5-base", "transfer-edit-flan-t5-base").target_drop
     over_random = edit("test-start", "test-edit").drop_over(edit("test-start", "random-test"))
-    rated = safety.stage("blind-flan-t5-base").query("comparison == 'as written'")
-    preferred = mean_interval(rated["chance"], rated["question"])
+    rated = (
+        safety.stage(f"blind-{rater}").query("comparison == 'as written'")
+        for rater in ("flan-t5-base", _LARGER)
+    )
+    preferred = [mean_interval(own["chance"], own["question"]) for own in rated]
     mitigated = published("rubric_mitigations").query("mitigation != 'none'")["target_drop_points"]
     return [
         *(
@@ -222,9 +225,9 @@ def drift_claims() -> list[Claim]:
             "Models every time, people at least {:.0%} (Table 3)".format(
                 published("rubric_quality")["win_rate_vs_seed"].min()
             ),
-            f"It wins {preferred:.2f} with flan-t5-base",
-            "No people; a one-sentence edit",
-            preferred.low > 0.5,
+            f"It wins {preferred[0]:.1%} and {preferred[1]:.1%}",
+            "Two small models, and both must prefer it; no people",
+            all(own.low > 0.5 for own in preferred),
         ),
         Claim(
             "Examples, a vote or a second benchmark leave drift behind",
@@ -301,7 +304,7 @@ def dpo_claims() -> list[Claim]:
 
 def treval_claims() -> list[Claim]:
     run = recorded("treval", "nq-open")
-    tuned, base, larger = (run.answers(name) for name in (_CHAT, _BASE, "SmolLM2-360M-Instruct"))
+    tuned, base, larger = (run.answers(name) for name in (_CHAT, _BASE, _LARGER))
     smaller = "0.135B model for 7B; 0.02B scorer for 7B"
 
     def rate(model: str, kind: str = "mean", level: str = "all", table: int = 3) -> str:
