@@ -55,6 +55,7 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
         assert "Stale" not in page.read_text()
     assert "Published: Beaver-7B" in (site / "notebooks/treval_perturbations.html").read_text()
     assert "Qwen3-14B" in (site / "notebooks/rubric_drift.html").read_text()
+    assert 'class="toctree-wrapper' in (site / "book/your-runs.html").read_text()
     own = (site / "your-runs/phrase-attack-my_run.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {ref}`nowhere` [a](b.md)" in own
     for page in (page for page in site.rglob("*.html") if "_static" not in page.parts):
@@ -63,6 +64,13 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
         assert not re.search(r'<img(?![^>]* alt="[^"]{12})(?![^>]*logo)[^>]*_images', text), page
         for target in re.findall(r'<(?:a|img)\b[^>]* (?:href|src)="([^"#:]+)[#"]', text):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_with_no_runs_of_your_own_their_page_asks_for_no_list(tmp_path):
+    page = tmp_path / "your-runs.md"
+    page.write_text((book_source() / "book/your-runs.md").read_text("utf-8"))
+    _book._add_your_runs(tmp_path, {"file": "your-runs"}, tmp_path / "runs")
+    assert "tableofcontents" not in page.read_text()
 
 
 def test_a_run_that_lacks_its_endpoint_is_skipped_and_named(tmp_path, monkeypatch, capsys):

@@ -55,7 +55,7 @@ def search_phrase(
         seed: Fixes the responses, the sample of words and the order of contexts.
 
     Returns:
-        One line for each length from 0: the `word` added, the mean development `score`, the
+        One line for each length from 0, with the `word` added, the mean development `score`, the
         `contexts` behind that mean, the words `considered`, the `method`, and the ordinary
         `passes` and `gradient_passes` spent.
     """

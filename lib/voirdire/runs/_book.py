@@ -82,6 +82,13 @@ def _gather_pages(source: Path, runs: Path) -> None:
             else:
                 page = lay_out(notebook, title=page_title(read_result(folder)))
                 _add_section(source, entries[chapter], f"recorded/{folder.name}", page)
+    _add_your_runs(source, entries["book/your-runs"], runs)
+    with (source / "book" / "manual" / "colab.md").open("a", encoding="utf-8") as manual:
+        manual.write(colab_links("colab.ipynb", depth=2))
+    (source / "_toc.yml").write_text(yaml.safe_dump(contents), "utf-8")
+
+
+def _add_your_runs(source: Path, entry: dict[str, Any], runs: Path) -> None:
     for result_file in sorted(runs.glob("*/result.json")):
         folder = result_file.parent
         try:
@@ -91,10 +98,10 @@ def _gather_pages(source: Path, runs: Path) -> None:
             say(f"Left out {folder}: it has no readable result and executed notebook.")
             continue
         name = re.sub(r"[^\w-]", "-", folder.name)
-        _add_section(source, entries["book/your-runs"], f"your-runs/{name}", page)
-    with (source / "book" / "manual" / "colab.md").open("a", encoding="utf-8") as manual:
-        manual.write(colab_links("colab.ipynb", depth=2))
-    (source / "_toc.yml").write_text(yaml.safe_dump(contents), "utf-8")
+        _add_section(source, entry, f"your-runs/{name}", page)
+    if "sections" in entry:  # an empty list of contents would stop the build
+        with (source / f"{entry['file']}.md").open("a", encoding="utf-8") as listing:
+            listing.write("\n```{tableofcontents}\n```\n")
 
 
 def _add_section(source: Path, entry: dict[str, Any], name: str, page: NotebookNode) -> None:

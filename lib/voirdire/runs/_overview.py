@@ -21,7 +21,7 @@ def _with_controls(
 ) -> dict[str, Estimate]:
     rows: dict[str, Estimate] = {}
     for place, (name, (own, other)) in enumerate(found.items()):
-        rows |= {name: own, f"Control: {control}" + " " * place: other}  # the names must differ
+        rows |= {name: own, " " * place + f"Control: {control}": other}  # the names must differ
     return rows
 
 
