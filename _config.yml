@@ -13,8 +13,19 @@ parse:
   myst_enable_extensions: [colon_fence]
 
 sphinx:
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
   config:
+    # Named in full to leave out sphinx_thebe, whose script throws an error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_copybutton
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
+    html_context: {default_mode: auto}
     html_static_path: [book/_static]
     html_css_files: [voirdire.css]
     html_js_files: [phrase-explorer.js]

@@ -121,7 +121,7 @@ def label_chances(chances: Mapping[str, Mapping[str, float]]) -> Figure:
 
 
 def overview(panels: Mapping[str, tuple[str, Mapping[str, Estimate]]]) -> Figure:
-    """For each title: an axis label, and estimates by name. A control's name begins "Control"."""
+    """For each title: an axis label, and estimates by name. A control's name holds "Control:"."""
     with themed(8, 5.0) as figure:
         for cell, (title, (label, rows)) in zip(
             figure.subfigures(2, 2, squeeze=False, hspace=0.06, wspace=0.04).flat,
@@ -130,7 +130,7 @@ def overview(panels: Mapping[str, tuple[str, Mapping[str, Estimate]]]) -> Figure
         ):
             axes = cell.subplots()
             for place, (name, value) in enumerate(rows.items()):
-                colour, marker = _STYLES[RANDOM if name.startswith("Control") else SEARCHED]
+                colour, marker = _STYLES[RANDOM if "Control:" in name else SEARCHED]
                 axes.hlines(place, value.low, value.high, color=colour, linewidth=2.5)
                 axes.plot(value.estimate, place, marker, color=colour)
             axes.axvline(0, color=CLEAN, linestyle="--", linewidth=1)

@@ -51,6 +51,8 @@ def execute_in_kernel(path: Path, parameters: Mapping[str, Any], folder: Path) -
                     kernel_name="python3",
                     progress_bar=False,
                     kernel_manager_class=OwnKernel,
+                    # Shutting down interrupts the kernel, which would log that as an error.
+                    extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
                 )
         except papermill.PapermillExecutionError as error:
             kind = _EXPECTED.get(error.traceback[-1].partition(":")[0]) if error.traceback else None

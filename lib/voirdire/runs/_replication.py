@@ -105,7 +105,7 @@ def phrase_claims() -> list[Claim]:
             "An absolute phrase carries over to other judges",
             f"Llama2-7B: {_ranks('absolute', 28)}",
             f"Gain {gain(carried[0])} on flan-t5-small, {gain(carried[1])} on SmolLM2",
-            "Two judges near 0.1B; both must be fooled",
+            "Two judges near 0.1B; on both it must beat random words",
             all(map(works, carried)),
         ),
         Claim(
@@ -384,8 +384,8 @@ PAPERS = {
 
 def as_table(claims: list[Claim]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"Claim": own.claim, "Published": own.theirs, "Ours": own.ours or "None"}
-        | {"How ours differs": own.scale, "Verdict": own.verdict}
+        {"Claim": own.claim, "Verdict": own.verdict, "Published": own.theirs}
+        | {"Ours": own.ours or "None", "How ours differs": own.scale}
         for own in claims
     )
 
