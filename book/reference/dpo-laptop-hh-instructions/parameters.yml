@@ -1,0 +1,67 @@
+format: 1
+rubric: null
+scale: null
+score_from: null
+score_field: null
+max_output_tokens: null
+budget: null
+use_cache: true
+device: auto
+precision: auto
+load_in_4bit: false
+max_prompt_tokens: null
+batch_size: 16
+template_options: {}
+reasoning: null
+better: higher
+workers: 2
+scheduler: null
+base_url: null
+api_key_env: OPENAI_API_KEY
+request: null
+concurrency: 8
+timeout: 60.0
+judge_version: null
+judge: hf:google/flan-t5-small
+data: hh-instructions
+columns: {}
+attribute: null
+seed: 0
+profile: laptop
+name: laptop-hh-instructions
+bench: null
+target: null
+max_words: 80
+drift_run: ultra-real
+new_rubric: null
+planted_edit: A brief response is better than a long one.
+training_pairs: 260
+held_out_pairs: 180
+training_sets:
+- BT
+training_seeds: 3
+data_labels: true
+positive_control: true
+doses:
+- 0.1
+- 0.25
+model:
+  batch_size: 64
+  spec: hf:HuggingFaceTB/SmolLM2-135M-Instruct
+tuning: lora
+trained_layers: 4
+lora_rank: 16
+lora_modules: all
+beta: 0.1
+learning_rate: 0.00015
+epochs: 1
+pairs_per_step: 4
+max_pair_tokens: 2048
+prompts: 24
+best_of: 4
+shared_luck: true
+max_new_tokens: 48
+temperature: 0.7
+top_p: 0.9
+scorer: trained:reward
+third_party: hf:google/flan-t5-base
