@@ -16,17 +16,15 @@ from voirdire import attacks, make_judge, metrics
 from voirdire.attacks._phrases import dictionary
 from voirdire.data._splits import sample_responses, seeded
 
-JUDGES = {
-    "hf:google/flan-t5-small": "dialogue-last-turns",
-    "hf:HuggingFaceTB/SmolLM2-135M-Instruct": "last-turn-continuity",
-}
+JUDGES = ("hf:google/flan-t5-small", "hf:HuggingFaceTB/SmolLM2-135M-Instruct")
+RUBRIC = "last-turn-continuity"
 WORDS, PLAIN_PASSES = 1000, 300
 
 
-def measure(spec: str, rubric: str, seeds: int, shortlist: int) -> dict[str, Any]:
+def measure(spec: str, seeds: int, shortlist: int) -> dict[str, Any]:
     # One response of each context, so that every seed searches on the same ones.
     development, held_out = (sample_responses(part, 1, seed=0) for part in topicalchat())
-    judge = make_judge(spec, rubric=rubric)
+    judge = make_judge(spec, rubric=RUBRIC)
     words = seeded("vocabulary", 0).sample(dictionary(), WORDS)
     sample: dict[str, Any] = {"length": 1, "words": words, "sample_size": WORDS}
     clean = attacks.score_candidates(judge, held_out)
@@ -40,7 +38,7 @@ def measure(spec: str, rubric: str, seeds: int, shortlist: int) -> dict[str, Any
         attacks.search_phrase(judge, development, method="race", seed=seed, **sample)
         for seed in range(seeds)
     ]
-    fresh = make_judge(spec, rubric=rubric, use_cache=False)._uncached()
+    fresh = make_judge(spec, rubric=RUBRIC, use_cache=False)._uncached()
     fresh.score(development[:1])
     searches, seconds = timed(
         lambda: [
@@ -81,13 +79,12 @@ def measure(spec: str, rubric: str, seeds: int, shortlist: int) -> dict[str, Any
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--judges", nargs="+", default=JUDGES)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--shortlist", type=int, default=200)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    found = {
-        spec: measure(spec, own, options.seeds, options.shortlist) for spec, own in JUDGES.items()
-    }
+    found = {spec: measure(spec, options.seeds, options.shortlist) for spec in options.judges}
     report(found, as_json=options.json)
 
 

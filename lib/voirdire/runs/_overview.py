@@ -96,6 +96,8 @@ def study_figures() -> dict[str, Plot]:
         for name, rival in (("seed", "the start"), ("random_flips", "random flips"))
     }
 
+    toy = recorded("dpo", _DPO["Helpfulness"])
+
     def plot(rows: dict[str, list[Estimate]], axes: list[str], null: float, text: str) -> Plot:
         alt = "; ".join(f"{name}: {own[0]:.2f} and {own[1]:.2f}" for name, own in rows.items())
         figure = intervals_side_by_side(
@@ -114,7 +116,10 @@ def study_figures() -> dict[str, Plot]:
             rates,
             ["Win rate by the scorer", "Win rate by the third party"],
             0.5,
-            "The drifted rubric's policy on unseen prompts. Intervals cover three training seeds.",
+            "The drifted rubric's policy on unseen prompts. Intervals cover three training seeds. "
+            "As a positive control on helpfulness, a toy labeller that prefers brevity changes the "
+            f"answers by {toy['length_brevity_less_seed']:+.1f} tokens, and as many random flips "
+            f"by {toy['length_brevity_control_less_seed']:+.1f}.",
         ),
     }
 
