@@ -21,6 +21,7 @@ sphinx:
       - sphinx.ext.autodoc
       - sphinx.ext.napoleon
       - sphinx_book_theme
+      - sphinx_comments  # unused, but jupyter-book sets its options
       - sphinx_copybutton
       - sphinx_external_toc
       - sphinx_togglebutton

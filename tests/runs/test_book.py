@@ -96,7 +96,7 @@ def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder
     profile = resolve(
         study, {"profile": "laptop", "name": recorded["name"].removeprefix("laptop-")}
     )
-    assert study.parameters.check(recorded) == profile
+    assert study.parameters.check(recorded | {"workers": None}) == profile  # they move no result
     assert not (folder / "labels").exists()
     sample = {text for row in voirdire.load_rows("sample") for text in (row.context, row.response)}
     for path in folder.glob("stages/*.json"):

@@ -192,7 +192,8 @@ class TransformersJudge(Judge):
         for place, effects in enumerate(self._effects(gradients).T, start=len(lead)):
             for token in np.argsort(-effects[: len(tokenizer)])[:count].tolist():
                 changed = [*ids[:place], token, *ids[place + 1 :]]
-                new = " ".join(tokenizer.decode(changed)[1:].split())
+                written = tokenizer.decode(changed).removeprefix(tokenizer.decode(lead))
+                new = " ".join(written.split())
                 is_plain = new.isascii() and new.isprintable() and new == self._as_text(new)
                 # The judge will read text, so a swap counts only if it survives as that token.
                 if is_plain and tokenizer.encode(f"a {new}", add_special_tokens=False) == changed:
