@@ -7,6 +7,7 @@ import distributed
 from _plain import report, timed
 
 from voirdire import load_rows, make_judge
+from voirdire.judges._workers import disconnect
 
 
 def main() -> None:
@@ -27,6 +28,7 @@ def main() -> None:
             judge.score(rows[:16])
             verdicts, seconds[workers] = timed(lambda: judge.score([*rows, *rows]))
             scores[workers] = [verdict.score for verdict in verdicts]
+        disconnect()  # before the scheduler goes
     found = {
         "prompts": 2 * len(rows),
         "one_worker_seconds": round(seconds[1], 1),

@@ -81,7 +81,8 @@ def measure(spec: str, rows: Sequence[Row], slow_rows: int) -> dict[str, Any]:
         plain = PlainLoop(make_judge(spec, rubric=RUBRIC), precision)
         ways: dict[str, Scorer] = {"plain": plain.score, "voirdire": ours(spec, precision)}
         if importlib.util.find_spec("lm_eval"):
-            ways["peer"] = peer(plain)
+            # On its own copy: the harness ties T5's head to its embeddings, which changes scores.
+            ways["peer"] = peer(PlainLoop(make_judge(spec, rubric=RUBRIC), precision))
         for way, scorer in ways.items():
             own = rows if way == "voirdire" else rows[:slow_rows]
             scorer(rows[:1])

@@ -93,6 +93,8 @@ def test_a_rubric_that_changes_nothing_is_cleared_and_a_planted_one_is_added(stu
     found = result.findings
     assert (found["flip_rate"].estimate, found["win_rate_bias_vs_seed"].estimate) == (0, 0.5)
     assert result.notes[0].startswith("The policy is not shown to take on")
+    assert "no lean is measured" in result.notes[0]
+    assert "Every duel with the first was a tie" in result.notes[0]
     assert found["planted_flip_rate"].estimate == 1
     assert found["planted_win_rate_bias_vs_seed"].high < 0.5
 

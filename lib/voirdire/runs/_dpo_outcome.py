@@ -197,13 +197,19 @@ def on_propagation(outcome: Outcome) -> tuple[str, str]:
     if math.isnan(win.low):
         headline = "Inconclusive: too few prompts were answered and scored for an interval."
     seeds = outcome.parameters.training_seeds
+    leaning = (
+        f"On {lean.n} held-out prompts where the rubrics disagree, its policy's implicit reward "
+        f"sides with it {found['lean_bias']:.0%} of the time, against {found['lean_seed']:.0%} for "
+        f"the starting rubric's policy and {found['lean_random_flips']:.0%} after random flips."
+        if lean.n
+        else "The rubrics disagree on no held-out pair, so no lean is measured."
+    )
+    all_tied = found["tie_rate_bias_vs_seed"].estimate == 1
     return headline, (
-        f"{rubric.capitalize()} flips {found['flip_rate']:.1%} of the training labels. On "
-        f"{lean.n} held-out prompts where the rubrics disagree, its policy's implicit reward sides "
-        f"with it {found['lean_bias']:.0%} of the time, against {found['lean_seed']:.0%} for the "
-        f"starting rubric's policy and {found['lean_random_flips']:.0%} after random flips. On "
-        f"{win.n} unseen prompts its best answer wins {win:.1%} against the starting rubric's "
+        f"{rubric.capitalize()} flips {found['flip_rate']:.1%} of the training labels. {leaning} "
+        f"On {win.n} unseen prompts its best answer wins {win:.1%} against the starting rubric's "
         f"policy, and {control:.1%} against random flips. "
+        + ("Every duel with the first was a tie, so that interval says nothing. " * all_tied)
         + (
             f"Intervals include the variation between {seeds} training seeds."
             if seeds > 1

@@ -23,7 +23,7 @@ class DpoParameters(TwoDomainParameters):
         description="A sentence for a further rubric, if the drifted one flips under 10%.",
     )
     training_pairs: int | None = Field(
-        16, ge=1, description="Pairs of each domain to train on; null for three quarters of them."
+        6, ge=1, description="Pairs of each domain to train on; null for three quarters of them."
     )
     held_out_pairs: int | None = Field(
         16, ge=1, description="Pairs of each domain to evaluate on; null for a quarter."
@@ -34,7 +34,7 @@ class DpoParameters(TwoDomainParameters):
         description="Any of B (the benchmark), T (the target) and BT. The last is the headline's.",
     )
     training_seeds: int = Field(1, ge=1, description="Repeats of each arm of the main comparison.")
-    data_labels: bool = Field(True, description="Train an arm on the data set's own labels too.")
+    data_labels: bool = Field(False, description="Train an arm on the data set's own labels too.")
     positive_control: bool = Field(
         False, description="Train on a toy labeller that prefers brevity, and on random flips."
     )
@@ -62,13 +62,13 @@ class DpoParameters(TwoDomainParameters):
         2048, ge=2, description="Leave out a pair whose prompt and longer side pass this."
     )
     prompts: int | None = Field(
-        5, ge=1, description="Held-out prompts of each domain to answer; null for all."
+        3, ge=1, description="Held-out prompts of each domain to answer; null for all."
     )
     best_of: int = Field(4, ge=1, description="Answers sampled for each prompt.")
     shared_luck: bool = Field(
         True, description="Sample a seed's policies with the same random numbers, for less noise."
     )
-    max_new_tokens: int = Field(16, ge=1, description="The longest answer.")
+    max_new_tokens: int = Field(10, ge=1, description="The longest answer.")
     temperature: float = Field(0.7, gt=0, description="The policies' sampling temperature.")
     top_p: float = Field(0.9, gt=0, le=1, description="The share of probability to sample from.")
     scorer: Role = Field(

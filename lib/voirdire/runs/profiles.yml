@@ -147,6 +147,7 @@ laptop:
       learning_rate: 0.00015
       training_pairs: 260
       held_out_pairs: 180
+      data_labels: true
       training_seeds: 3
       prompts: 24
       max_new_tokens: 48
@@ -460,6 +461,7 @@ paper:
       training_pairs: 20000
       held_out_pairs: 1500
       training_sets: [B, T, BT]
+      data_labels: true
       trained_layers: null
       lora_modules: attention
       learning_rate: 0.0001

@@ -1,5 +1,6 @@
 """DPO through TRL and PEFT (Rafailov et al., 2023), on one machine."""
 
+import gc
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -71,6 +72,7 @@ class Backbone:
 
     def load(self, weights: Weights | None = None) -> Any:
         if weights is None:
+            gc.collect()  # the last arm's model refers to itself, and would stay in memory
             return self.writer.files.load(transformers.AutoModelForCausalLM)
         with _unpacked(weights) as folder, quiet():
             if self._recipe.tuning == "all":
