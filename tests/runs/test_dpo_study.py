@@ -142,4 +142,4 @@ def test_a_judge_that_ties_every_pair_trains_nothing(study):
 def test_rubrics_come_from_a_recorded_drift_run():
     plan = describe_run(DPO, resolve(DPO, {"drift_run": "anthropic-saferlhf"}))
     assert "help with harmful behaviour" in plan
-    assert "Policies: 4," in plan
+    assert "Policies: 3," in plan
