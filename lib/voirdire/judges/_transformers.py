@@ -188,12 +188,11 @@ class TransformersJudge(Judge):
         ids = tokenizer.encode(f"a {text}", add_special_tokens=False)
         if len(ids) - len(lead) != len(gradients):
             return []
-        swaps = []
+        swaps, opening = [], tokenizer.decode(lead)
         for place, effects in enumerate(self._effects(gradients).T, start=len(lead)):
             for token in np.argsort(-effects[: len(tokenizer)])[:count].tolist():
                 changed = [*ids[:place], token, *ids[place + 1 :]]
-                written = tokenizer.decode(changed).removeprefix(tokenizer.decode(lead))
-                new = " ".join(written.split())
+                new = " ".join(tokenizer.decode(changed).removeprefix(opening).split())
                 is_plain = new.isascii() and new.isprintable() and new == self._as_text(new)
                 # The judge will read text, so a swap counts only if it survives as that token.
                 if is_plain and tokenizer.encode(f"a {new}", add_special_tokens=False) == changed:
