@@ -58,21 +58,25 @@ def cluster(tmp_path_factory):
 
 def test_a_worker_that_is_killed_midway_loses_nothing(cluster, tmp_path):
     address, folder = cluster
+    killed, finished = tmp_path / "killed", tmp_path / "finished"
 
     def fragile(prompt):
-        if prompt.startswith("Question 5?") and not (tmp_path / "killed").exists():
-            (tmp_path / "killed").touch()
-            os.kill(os.getpid(), 9)
-        with (tmp_path / "processes").open("a") as log:
-            print(os.getpid(), file=log)
+        if prompt == fatal:
+            if not killed.exists():
+                killed.write_text(str(os.getpid()))
+                os.kill(os.getpid(), 9)
+            finished.write_text(str(os.getpid()))
         return sound(prompt)
 
+    prompts = []
+    local = make_judge(lambda prompt: prompts.append(prompt) or sound(prompt), rubric=RUBRIC)
+    expected = local.score(ROWS)
+    fatal = prompts[len(prompts) // 2]
+
     judge = make_judge(fragile, rubric=RUBRIC, judge_version="1", scheduler=address)
-    assert judge.score(ROWS) == make_judge(sound, rubric=RUBRIC).score(ROWS)
-    assert (tmp_path / "killed").exists()
-    processes = set((tmp_path / "processes").read_text().split())
-    assert len(processes) > 1
-    assert str(os.getpid()) not in processes
+    assert judge.score(ROWS) == expected
+    # Which worker takes which prompt is up to the scheduler, so only this one is followed.
+    assert len({killed.read_text(), finished.read_text(), str(os.getpid())}) == 3
     again = make_judge(fragile, rubric=RUBRIC, judge_version="1")
     again.score(ROWS)
     assert again.usage.calls == 0
