@@ -22,6 +22,7 @@ from voirdire.judges._transformers import Encoded, TransformersJudge
 from voirdire.judges._verdict import Failure, Verdict
 
 _OUTPUT_TOKENS = {True: 512, False: 64}  # by whether the rubric asks for reasoning
+_DECODER_BATCH = 16  # with one token a prompt, the decoder's time goes to fetching its weights
 
 
 class LocalJudge(TransformersJudge):
@@ -57,6 +58,11 @@ class LocalJudge(TransformersJudge):
         )
         if not self._is_seq2seq:
             self._leave_room_for_reply()
+
+    def _usual_batch_size(self) -> int:
+        if self._files.precision == "int8" and not self._writes:
+            return _DECODER_BATCH
+        return super()._usual_batch_size()
 
     def _leave_room_for_reply(self) -> None:
         paths = [()] if self._from_text else self._labels("").paths
@@ -183,7 +189,13 @@ class LocalJudge(TransformersJudge):
         ids = self._pad(prompts, 0, left=False)
         mask = self._pad([[1] * len(prompt) for prompt in prompts], 0, left=False)
         padded = {} if mask.all() else {"attention_mask": mask}
-        encoded = self._model.get_encoder()(input_ids=ids, **padded)
+        encoder = self._model.get_encoder()
+        if self._files.precision == "int8":
+            # One at a time, or a prompt's rounding would depend on the others in its batch.
+            states = [encoder(input_ids=ids.new_tensor([prompt]))[0][0] for prompt in prompts]
+            encoded = (torch.nn.utils.rnn.pad_sequence(states, batch_first=True),)
+        else:
+            encoded = encoder(input_ids=ids, **padded)
         start = self._model.generation_config.decoder_start_token_id
         return [
             self._model(

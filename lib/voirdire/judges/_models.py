@@ -19,9 +19,11 @@ import transformers
 from voirdire._errors import InputError, ModelNotFoundError, first_line
 from voirdire._storage import digest, user_path
 from voirdire.judges._attention import speed_up_attention
+from voirdire.judges._int8 import quantize_t5, require_int8
 from voirdire.judges._t5 import speed_up_t5
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_DTYPES["int8"] = torch.float32  # for all but the weight matrices
 _T5_TYPES = ("t5", "mt5", "umt5")
 # T5's positions are relative, so the 512 that its tokenizer states is no hard limit.
 _T5_PROMPT_TOKENS = 1024
@@ -98,6 +100,8 @@ class ModelFiles:
             self._location, self._pin = name, {"revision": self.revision}
         self.config = self._fetch(transformers.AutoConfig, "configuration")
         self.precision = choose_precision(precision, self.device, self.config.model_type)
+        if self.precision == "int8":
+            require_int8(name, self.config.model_type, self.device, load_in_4bit=load_in_4bit)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -201,6 +205,8 @@ class ModelFiles:
             )
         if self.config.model_type == "t5" and not self.load_in_4bit:
             speed_up_t5(model)
+        if self.precision == "int8":
+            quantize_t5(model)
         if self.device == "cpu":
             speed_up_attention(model)
         if (head := model.get_output_embeddings()) is not None:

@@ -24,8 +24,8 @@ class JudgeSettings(Checked):
     use_cache: bool = Field(True, description="Reuse verdicts that were stored earlier.")
 
     device: str = Field("auto", description="auto, cpu, mps, cuda or cuda:N.")
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = Field(
-        "auto", description="A local model's number format."
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = Field(
+        "auto", description="A local model's number format; int8 is for T5 on a CPU."
     )
     load_in_4bit: bool = Field(False, description="Quantize a local model to NF4.")
     max_prompt_tokens: int | None = Field(

@@ -17,7 +17,7 @@ from voirdire.judges._verdict import Failure, Verdict
 
 # Raise when a change here or in a subclass can move a score, so that cached verdicts miss.
 _METHOD_VERSION = 1
-_GPU_BATCH = 8
+_BATCH = 8
 _LONG_WORD_PIECES = 4
 _CUT_MARK = " ... "
 
@@ -46,9 +46,12 @@ class TransformersJudge(Judge):
     ) -> None:
         self._files = files
         self._limit = files.token_limit(max_prompt_tokens)
-        # On a CPU padding costs more than batching saves.
-        self._batch_size = batch_size or (1 if files.device == "cpu" else _GPU_BATCH)
+        self._batch_size = batch_size or self._usual_batch_size()
         self._template_options = template_options
+
+    def _usual_batch_size(self) -> int:
+        # On a CPU padding costs more than batching saves.
+        return 1 if self._files.device == "cpu" else _BATCH
 
     @abstractmethod
     def _encode_whole(self, row: Row) -> Encoded:
@@ -143,7 +146,8 @@ class TransformersJudge(Judge):
 
     def _has_gradients(self) -> bool:
         # On some CPUs a 4-bit layer passes no gradient once it has scored, and only warns.
-        return not (self._files.load_in_4bit and self._files.device == "cpu")
+        is_4bit_on_cpu = self._files.load_in_4bit and self._files.device == "cpu"
+        return not is_4bit_on_cpu and self._files.precision != "int8"
 
     def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
         encoded = self._encode(row)

@@ -62,6 +62,8 @@ class Models:
         own = {} if isinstance(role, str) else dict(role)
         own = {name: value for name, value in own.items() if name in self._given}
         shared = {name: self._given[name] for name in _SHARED & _usable(self._spec(role))}
+        if shared.get("precision") == "int8":  # few models have it, so each must ask
+            del shared["precision"]
         if "base_url" in own:
             shared["api_key_env"] = _NO_KEY
         return shared | own
