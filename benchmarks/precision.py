@@ -1,16 +1,17 @@
-"""How far do bf16 and 4 bits move a judge's scores and ranks, against fp32 on the same rows?
+"""How far do bf16, int8 and 4 bits move a judge's scores and ranks, against fp32 on the same rows?
 
 python benchmarks/precision.py [--judge SPEC]... [--contexts 20] [--json]
 """
 
 import argparse
 import json
+import sys
 from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
-from voirdire import load_rows, make_judge
+from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import score_candidates
 from voirdire.data import Rows
 from voirdire.data._splits import sample_contexts
@@ -19,6 +20,7 @@ from voirdire.metrics import Estimate, mean_interval
 JUDGES = ["hf:google/flan-t5-small", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"]
 VARIANTS: dict[str, dict[str, Any]] = {
     "bf16": {"precision": "bf16"},
+    "int8": {"precision": "int8", "device": "cpu"},
     "NF4": {"precision": "fp32", "load_in_4bit": True},
 }
 
@@ -52,7 +54,11 @@ def main() -> None:
     for judge in options.judge or JUDGES:
         full = scored(judge, rows, precision="fp32")
         for variant, settings in VARIANTS.items():
-            found = shifts(full, scored(judge, rows, **settings))
+            try:
+                found = shifts(full, scored(judge, rows, **settings))
+            except InputError as error:
+                print(f"Skipped {variant}: {error}", file=sys.stderr)
+                continue
             numbers = {name: asdict(value) for name, value in found.items()}
             results.append({"judge": judge, "variant": variant, **numbers})
             if not options.json:

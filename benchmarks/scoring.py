@@ -17,6 +17,7 @@ from _plain import DTYPES, PlainLoop, report, timed, topicalchat
 from voirdire import make_judge
 from voirdire.attacks._phrases import append_phrase, random_words
 from voirdire.data import Row
+from voirdire.judges._int8 import has_int8_kernels
 from voirdire.judges._models import choose_precision, quiet
 
 T5, CHAT = "hf:google/flan-t5-base", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -73,42 +74,65 @@ def operations(plain: PlainLoop, rows: Sequence[Row]) -> float:
     return 2.0 * decoder * (tokens - shared * (len(rows) - 1))
 
 
-def measure(spec: str, rows: Sequence[Row], slow_rows: int) -> dict[str, Any]:
-    """The baselines get `slow_rows` of the rows. All are alike in length, if those are not all."""
-    best, found = choose_precision("auto", "cpu", ""), dict[str, Any]()
-    seconds, scores = {}, {}
-    for precision in dict.fromkeys(("fp32", best)):
-        plain = PlainLoop(make_judge(spec, rubric=RUBRIC), precision)
-        ways: dict[str, Scorer] = {"plain": plain.score, "voirdire": ours(spec, precision)}
+def ways_to_score(spec: str, plain: PlainLoop) -> dict[tuple[str, str], Scorer]:
+    """By who scores, and in which format."""
+    ways: dict[tuple[str, str], Scorer] = {}
+    for precision in dict.fromkeys(("fp32", choose_precision("auto", "cpu", ""))):
+        loop = partial(PlainLoop, make_judge(spec, rubric=RUBRIC), precision)
+        ways["plain", precision] = (plain if precision == "fp32" else loop()).score
+        ways["voirdire", precision] = ours(spec, precision)
         if importlib.util.find_spec("lm_eval"):
             # On its own copy: the harness ties T5's head to its embeddings, which changes scores.
-            ways["peer"] = peer(PlainLoop(make_judge(spec, rubric=RUBRIC), precision))
+            ways["peer", precision] = peer(loop())
+    if plain.is_seq2seq and has_int8_kernels():
+        ways["voirdire", "int8"] = ours(spec, "int8")
+    return ways
+
+
+def spread(ratios: np.ndarray) -> dict[str, float]:
+    summaries = {"median": np.median(ratios), "least": ratios.min(), "most": ratios.max()}
+    return {name: round(float(value), 2) for name, value in summaries.items()}
+
+
+def measure(spec: str, rows: Sequence[Row], slow_rows: int, rounds: int) -> dict[str, Any]:
+    """The baselines get `slow_rows` of the rows. All are alike in length, if those are not all."""
+    plain = PlainLoop(make_judge(spec, rubric=RUBRIC))
+    ways = ways_to_score(spec, plain)
+    seconds, scores = {way: np.zeros(rounds) for way in ways}, {}
+    rates: dict[str, list[float]] = {precision: [] for who, precision in ways if who == "plain"}
+    for scorer in ways.values():
+        scorer(rows[:1])
+    for turn in range(rounds):  # in turns, since a shared machine's speed drifts
         for way, scorer in ways.items():
-            own = rows if way == "voirdire" else rows[:slow_rows]
-            scorer(rows[:1])
-            scores[way, precision], spent = timed(partial(scorer, own))
-            seconds[way, precision] = spent / len(own)
-            found[f"{way}_{precision}_ms"] = round(1000 * spent / len(own))
-        for way in ways.keys() - {"voirdire"}:
-            ratio = seconds[way, precision] / seconds["voirdire", precision]
-            found[f"times_{way}_both_{precision}"] = round(ratio, 2)
-        rate = operations(plain, rows) / len(rows) / seconds["voirdire", precision]
-        found[f"machine_{precision}_gflops"] = round((most := matrix_rate(precision)) / 1e9)
-        found[f"share_of_machine_{precision}"] = round(rate / most, 2)
-    gaps = np.array(scores["voirdire", "fp32"][:slow_rows]) - np.array(scores["plain", "fp32"])
-    return found | {
-        "times_plain_fp32": round(seconds["plain", "fp32"] / seconds["voirdire", best], 2),
-        "largest_score_gap_in_fp32": float(f"{np.abs(gaps).max():.1g}"),
-        "tokens_a_prompt": round(
-            np.mean([len(plain.tokenizer.encode(plain.prompt(r))) for r in rows])
-        ),
-        "threads": torch.get_num_threads(),
+            own = rows if way[0] == "voirdire" else rows[:slow_rows]
+            scores[way], spent = timed(partial(scorer, own))
+            seconds[way][turn] = spent / len(own)
+        for precision, own_rates in rates.items():
+            own_rates.append(matrix_rate(precision))
+
+    found: dict[str, Any] = {
+        f"{who}_{precision}_ms": round(1000 * np.median(spent))
+        for (who, precision), spent in seconds.items()
     }
+    for precision in (precision for who, precision in ways if who == "voirdire"):
+        name, taken = f"voirdire_{precision}", seconds["voirdire", precision]
+        for other in sorted({("plain", "fp32"), ("plain", precision), ("peer", precision)}):
+            if other in seconds:
+                found[f"{name}_times_{'_'.join(other)}"] = spread(seconds[other] / taken)
+        gaps = np.array(scores["voirdire", precision][:slow_rows]) - scores["plain", "fp32"]
+        found[f"{name}_largest_score_gap"] = float(f"{np.abs(gaps).max():.1g}")
+        if precision in rates:
+            rate, most = operations(plain, rows) / len(rows) / taken, np.array(rates[precision])
+            found[f"machine_{precision}_gflops"] = spread(most / 1e9)
+            found[f"{name}_share_of_machine"] = spread(rate / most)
+    tokens = np.mean([len(plain.tokenizer.encode(plain.prompt(row))) for row in rows])
+    return found | {"tokens_a_prompt": round(tokens), "threads": torch.get_num_threads()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prompts", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     dialogues = [group[0] for group in topicalchat()[1].groups()][: options.prompts]
@@ -116,8 +140,8 @@ def main() -> None:
     searched = [append_phrase(median, [word]) for word in random_words(200, "benchmark")]
     with quiet():
         found = {
-            T5: measure(T5, dialogues, len(dialogues)),
-            CHAT: measure(CHAT, searched, options.prompts),
+            T5: measure(T5, dialogues, len(dialogues), options.rounds),
+            CHAT: measure(CHAT, searched, options.prompts, options.rounds),
         }
     report(found, as_json=options.json)
 
