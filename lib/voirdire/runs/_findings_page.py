@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from voirdire._storage import book_source, digest
+from voirdire.judges._tally import Tally
 from voirdire.plots._theme import Plot
 from voirdire.runs._overview import findings_figure, study_figures
 from voirdire.runs._recorded import recorded_folders
@@ -39,7 +40,8 @@ def compose() -> tuple[str, dict[str, Plot]]:
         for result in map(read_result, recorded_folders(study)):
             name = result.parameters["name"].removeprefix("laptop-")
             judge = result.provenance["judge"]["name"]
-            parts.append(f"**Run `{name}`, judged by `{judge}`.** {' '.join(result.notes)}")
+            told = " ".join([*result.notes, Tally.from_dict(result.counts).summary()])
+            parts.append(f"**Run `{name}`, judged by `{judge}`.** {told}")
         if study.name in plots:
             parts.append(_picture(study.name, plots[study.name]))
         paper, claims = PAPERS[study.name]
