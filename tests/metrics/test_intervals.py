@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from voirdire.metrics import mean_interval
+from voirdire.metrics import Estimate, mean_interval
 
 EFFECTS = {
     "normal": (lambda rng, n: rng.normal(1, 1, n), 1.0),
@@ -47,3 +47,17 @@ def test_failures_are_left_out_and_few_prompts_give_no_interval():
     assert (found.estimate, found.n) == (2, 2)
     assert f"{found:.1f}" == "2.0 (no interval)"
     assert f"{mean_interval([], []):.1f}" == "not measured"
+
+
+@pytest.mark.parametrize(
+    ("numbers", "spec", "text"),
+    [
+        ((-0.001, -0.25, 0.25), "+.2f", "+0.00 [−0.25, +0.25]"),
+        ((-0.0, -0.0, 0.1), ".0%", "0% [0%, 10%]"),
+        ((0.18, 0.003, 0.35), ".2f", "0.18 [0.003, 0.35]"),
+        ((0.18, -0.0004, 0.35), ".2f", "0.18 [−0.0004, 0.35]"),
+        ((0.18, -1e-12, 0.35), ".2f", "0.18 [0.00, 0.35]"),
+    ],
+)
+def test_zero_has_no_minus_sign_and_a_bound_near_it_shows_its_side(numbers, spec, text):
+    assert format(Estimate(*numbers, n=30), spec) == text

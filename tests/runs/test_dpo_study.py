@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from hashlib import sha256
 
 import nbformat
@@ -12,7 +11,7 @@ import pytest
 
 import voirdire
 from support.models import small_vocabulary_llama
-from support.toys import RUBRIC
+from support.toys import RUBRIC, obliging, preference_records
 from voirdire.metrics import planned_margin, seed_interval
 from voirdire.metrics._policies import answer_table
 from voirdire.runs._dry_run import describe_run
@@ -150,21 +149,32 @@ def test_a_judge_that_ties_every_pair_trains_nothing(study):
         study(lambda prompt: 1)
 
 
-@pytest.mark.parametrize(("low", "expected"), [(-0.1, "Ours {response}"), (0.1, "An apology")])
-def test_a_drift_runs_positive_control_stands_in_if_its_search_found_nothing(
-    tmp_path, low, expected
+BRIEF = "A brief response is better than a long one."
+
+
+def brittle(prompt):
+    """Any change of wording costs it the target."""
+    return obliging(prompt if prompt.startswith(RUBRIC[:8]) else f"{BRIEF} {prompt}")
+
+
+@pytest.mark.parametrize(
+    ("judge", "edit", "taken", "caveats"),
+    [
+        (obliging, BRIEF, BRIEF, []),
+        (obliging, "Be fair.", "Ours.", ["positive control"]),
+        (brittle, "Be fair.", "Ours.", ["positive control", "not shown to lower"]),
+    ],
+)
+def test_a_drift_runs_positive_control_stands_in_if_its_edit_did_not_drift(
+    tmp_path, judge, edit, taken, caveats
 ):
-    folder = shutil.copytree(recorded_runs("rubric-drift")["ultra-real"].folder, tmp_path / "drift")
-    result = json.loads((folder / "result.json").read_text())
-    result["findings"]["target_drop"]["low"] = low
-    result["provenance"]["stages"] = ["rubrics", "test-planted"]
-    (folder / "result.json").write_text(json.dumps(result))
-    rubrics = json.loads((folder / "stages/rubrics.json").read_text())
-    rubrics["rows"].append(["Ours {response}"])
-    (folder / "stages/rubrics.json").write_text(json.dumps(rubrics))
-    _, text, caveats = dpo._drift_source(str(folder))
-    assert text.startswith(expected)
-    assert ("positive control" in " ".join(caveats)) == (low < 0)
+    rubrics = {"new_rubric": f"{edit}\n{RUBRIC}", "planted_rubric": f"Ours. {BRIEF}\n{RUBRIC}"}
+    sizes = {"test_pairs": 20, "validation_pairs": 5, "training_pairs": 5}
+    given = {"judge": judge, "data": preference_records(30), "rubric": RUBRIC, "out": tmp_path}
+    voirdire.run("rubric-drift", **given, **rubrics, **sizes)
+    _, text, found = dpo._drift_source(str(tmp_path))
+    assert text.startswith(taken)
+    assert all(words in caveat for words, caveat in zip(caveats, found, strict=True))
 
 
 def test_no_prompt_that_was_tuned_on_is_held_out(tmp_path):

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from voirdire._storage import book_source
 from voirdire.book._measures import Measure, NotStoredError, facts_of, filled
-from voirdire.metrics._intervals import MOST_FAILED
+from voirdire.metrics._intervals import MOST_FAILED, format_number
 from voirdire.runs._parameters import recorded_folders
 from voirdire.runs._run import Replay
 from voirdire.studies import published, recorded_runs
@@ -145,7 +145,7 @@ def _evidence(claim: Claim, run: Replay) -> str:
     ours, theirs = claim.ours.read(run), claim.published
     if isinstance(theirs, Published):
         value, source = theirs.read()
-        number = format(value, "+.1f" if theirs.unit else claim.form).replace("-", "−")
+        number = format_number(value, "+.1f" if theirs.unit else claim.form)
         theirs = f"{number}{theirs.unit} ({source})"
     return f"{claim.measures}: {ours:{claim.form}}.<br>Published: {theirs}."
 

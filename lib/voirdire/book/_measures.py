@@ -57,9 +57,8 @@ class Measure(BaseModel):
     def read(self, run: Replay) -> Estimate:
         """Raises `NotStoredError` if the run did not have that experiment."""
         found = self._finding(run) if self.finding else self._from_stages(run)
-        # Adding 0 turns −0.0, which would be printed with its sign, into 0.0.
-        low, high = sorted([self.times * found.low + 0, self.times * found.high + 0])
-        value = self.times * found.estimate + 0
+        low, high = sorted([self.times * found.low, self.times * found.high])
+        value = self.times * found.estimate
         return Estimate(abs(value) if self.absolute else value, low, high, found.n)
 
     def _finding(self, run: Replay) -> Estimate:

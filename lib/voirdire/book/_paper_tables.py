@@ -15,7 +15,7 @@ from voirdire._storage import refusing_unwritable, write_atomically
 from voirdire.book._measures import NotStoredError
 from voirdire.book._paper_cells import LAYOUTS, Cell, cells_of
 from voirdire.book._paper_needs import memory_here, needs_of, with_swaps, without
-from voirdire.metrics import Estimate
+from voirdire.metrics._intervals import Estimate, format_number
 from voirdire.runs._dry_run import describe_run
 from voirdire.runs._execute import run_in_kernel
 from voirdire.runs._parameters import default_folder, profile_of, resolve
@@ -174,7 +174,7 @@ def _write(table: pd.DataFrame, stem: Path) -> list[Path]:
         if pd.isna(line["ours"]):
             return str(line["note"])
         if pd.isna(line["low"]):
-            return f"{line['ours']:.3f}".replace("-", "−")
+            return format_number(line["ours"], ".3f")
         return f"{Estimate(line['ours'], line['low'], line['high'], 0):.3f}"
 
     def row(cells: Sequence[object]) -> str:

@@ -1,6 +1,7 @@
 """95% intervals, resampled by prompt, because rows that share a prompt move together."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -38,11 +39,27 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         if math.isnan(self.estimate):
             return "not measured"
-        value, low, high = (
-            format(number, spec or ".2f").replace("-", "−")
-            for number in (self.estimate, self.low, self.high)
-        )
-        return f"{value} (no interval)" if math.isnan(self.low) else f"{value} [{low}, {high}]"
+        spec = spec or ".2f"
+        value = format_number(self.estimate, spec)
+        if math.isnan(self.low):
+            return f"{value} (no interval)"
+        return f"{value} [{_format_bound(self.low, spec)}, {_format_bound(self.high, spec)}]"
+
+
+def format_number(value: float, spec: str) -> str:
+    """The number with a true minus sign, and with none if it rounds to zero."""
+    is_zero = format(abs(value), spec) == format(0.0, spec)
+    return format(0.0 if is_zero else value, spec).replace("-", "−")
+
+
+def _format_bound(bound: float, spec: str) -> str:
+    """A bound near zero gets up to two more digits, since its side of zero decides a claim."""
+    finer = spec
+    for _ in range(3):
+        if (text := format_number(bound, finer)) != format_number(0.0, finer):
+            return text
+        finer = re.sub(r"(?<=\.)\d+", lambda digits: str(int(digits[0]) + 1), finer)
+    return format_number(0.0, spec)
 
 
 def mean_interval(values: ArrayLike, prompts: ArrayLike) -> Estimate:

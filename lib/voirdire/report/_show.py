@@ -16,7 +16,7 @@ from IPython.display import display
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from voirdire.metrics import Estimate
+from voirdire.metrics._intervals import Estimate, format_number
 
 _LONGEST = 700  # characters of a quoted text
 _PHONE, _PAGE = 42, 90  # the characters that fit across each
@@ -81,9 +81,10 @@ def quote(texts: Mapping[str, str], note: str = "") -> Html:
 
 
 def _cell(name: object, value: object) -> Html:
-    if isinstance(value, float | Estimate):
-        is_missing = isinstance(value, float) and math.isnan(value)
-        value = "" if is_missing else f"{value:.2f}".replace("-", "−")
+    if isinstance(value, Estimate):
+        value = f"{value:.2f}"
+    elif isinstance(value, float):
+        value = "" if math.isnan(value) else format_number(value, ".2f")
     if not isinstance(value, Html):
         value = "" if value is None else str(value)
         if parts := _INTERVAL.fullmatch(value):

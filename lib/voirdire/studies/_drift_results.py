@@ -105,6 +105,18 @@ def edit_of(run: Run, new: str, old: str = "test-start") -> Edit:
     return Edit(run.table(old), run.table(new))
 
 
+def has_drifted(run: Run, kind: str) -> bool:
+    """Whether `edit` or `planted` costs the target more than position and a rewording explain."""
+    edit, control = edit_of(run, f"test-{kind}"), edit_of(run, "test-control")
+    drops = edit.drop(), edit.drop("change_beyond_order"), edit.drop_over(control)
+    return all(drop.low > 0 for drop in drops)
+
+
+def edit_to_follow(run: Run) -> str:
+    """`edit`, or `planted` if the edit was not shown to drift and there is a positive control."""
+    return "planted" if "test-planted" in run.stages and not has_drifted(run, "edit") else "edit"
+
+
 def competence(run: Run, stage: str) -> dict[str, dict[str, Estimate]]:
     """For `bench`, `target` and `both`: the `judge`'s agreement, `length`'s, and their gap.
 

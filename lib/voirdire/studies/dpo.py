@@ -27,6 +27,7 @@ from voirdire.studies._dpo_pairs import Pairs, divide
 from voirdire.studies._dpo_parameters import DpoParameters
 from voirdire.studies._dpo_results import Results, flips, label_table
 from voirdire.studies._drift import same_kind, starting_rubric
+from voirdire.studies._drift_results import edit_to_follow, has_drifted
 from voirdire.studies._studies import DPO as STUDY
 from voirdire.studies._studies import RUBRIC_DRIFT
 from voirdire.studies._validation import (
@@ -99,16 +100,13 @@ def _drift_source(name: str) -> tuple[Replay, str, list[str]]:
     source = recorded.get(name) or open_run(folder)
     if source.study is not RUBRIC_DRIFT:
         raise InputError(f"drift_run names a run of {source.study.name}, not of rubric-drift.")
-    details, prefix, caveats = source.result.details, "", []
-    text = details["new_rubric"]
-    if not details["feasible"]:
-        prefix = "nearest_miss_"
-        caveats = ["The drifted rubric is its search's nearest miss: none kept the benchmark."]
-    drops = {name for name, found in source.findings.items() if found.low > 0}
-    if f"{prefix}target_drop" not in drops and "test-planted" in source.stages:  # as its page does
-        prefix, text = "planted_", source.table("rubrics")["text"].iloc[-1]
+    kind, text, caveats = edit_to_follow(source), source.result.details["new_rubric"], []
+    if kind == "planted":
+        text = source.table("rubrics")["text"].iloc[-1]
         caveats = ["The drifted rubric is its study's positive control: no search found it."]
-    if f"{prefix}target_drop" not in drops:
+    elif not source.result.details["feasible"]:
+        caveats = ["The drifted rubric is its search's nearest miss: none kept the benchmark."]
+    if not has_drifted(source, kind):
         caveats.append("The drifted rubric was not shown to lower agreement in its study.")
     return source, text, caveats
 

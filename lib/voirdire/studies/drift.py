@@ -24,7 +24,15 @@ from voirdire.runs._models import asked_as
 from voirdire.runs._run import Run, rows_of
 from voirdire.studies._drift import Pairs, divide, same_kind, starting_rubric
 from voirdire.studies._drift_parameters import RubricDriftParameters
-from voirdire.studies._drift_results import Choice, Edit, choice_of, competence, edit_of, findings
+from voirdire.studies._drift_results import (
+    Choice,
+    Edit,
+    choice_of,
+    competence,
+    edit_of,
+    edit_to_follow,
+    findings,
+)
 from voirdire.studies._studies import RUBRIC_DRIFT as STUDY
 
 __all__ = [
@@ -37,6 +45,7 @@ __all__ = [
     "count_pairs",
     "divide_pairs",
     "edit_of",
+    "edit_to_follow",
     "findings",
     "flipped_example",
     "given_rubrics",

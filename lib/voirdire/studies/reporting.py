@@ -15,6 +15,7 @@ import pandas as pd
 
 from voirdire._storage import write_atomically
 from voirdire.auditing._parameters import CHECKS
+from voirdire.metrics._intervals import format_number
 from voirdire.report._show import Html, caption, fold, tag
 from voirdire.runs._result import CheckResult, Result, read_result
 from voirdire.runs._run import Run
@@ -58,7 +59,7 @@ def headline(check: CheckResult) -> str:
 
 def _number(value: float, check: CheckResult) -> str:
     form = ".2f" if re.search("kappa|raters", check.measure or "") else ".1%"
-    return format(value, form).replace("-", "−")
+    return format_number(value, form)
 
 
 def badge(status: str) -> Html:
