@@ -148,3 +148,18 @@ def test_a_notebook_that_finishes_no_run_is_not_given_an_earlier_result():
         run_notebook(notebook_of(["x = 1"]), {}, Path("run"), "")
     with pytest.raises(InputError, match="as a notebook"):
         run_notebook(Path("run/result.json"), {}, Path("run"), "")
+
+
+@pytest.mark.parametrize(
+    ("new", "marked"),
+    [
+        ("Be fair and kind to all.", "Be fair and kind to all."),
+        ("Be fair and kind to <b>.", "Be fair and kind to <del>all.</del><ins>&lt;b&gt;.</ins>"),
+        (
+            "Be terse and curt to all.",
+            "Be <del>fair and kind</del><ins>terse and curt</ins> to all.",
+        ),
+    ],
+)
+def test_a_rewritten_phrase_is_marked_whole(new, marked):
+    assert f">{marked}</pre>" in report.difference("Be fair and kind to all.", new).markup

@@ -57,12 +57,18 @@ def verbatim(text: str) -> Html:
 def difference(old: str, new: str) -> Html:
     """The new text, with the words that it drops and adds marked."""
     before, after = (re.findall(r"\s+|\S+", text) for text in (old, new))
-    matcher = difflib.SequenceMatcher(str.isspace, before, after, autojunk=False)
+    matcher = difflib.SequenceMatcher(None, before, after, autojunk=False)
     parts: list[str | Html] = []
-    for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        dropped, added = "".join(before[old_start:old_end]), "".join(after[new_start:new_end])
-        changed = [tag(name, text) for name, text in (("del", dropped), ("ins", added)) if text]
-        parts += [added] if kind == "equal" else changed
+    old_at = new_at = 0
+    for old_start, new_start, size in matcher.get_matching_blocks():
+        kept = "".join(after[new_start : new_start + size])
+        is_inside = old_start + new_start > 0 and new_start + size < len(after)
+        # Two rewritten sentences share a word or two by chance, which would interleave them.
+        if is_inside and len(kept.split()) < 3:
+            continue
+        changed = {"del": before[old_at:old_start], "ins": after[new_at:new_start]}
+        parts += [*(tag(name, *words) for name, words in changed.items() if words), kept]
+        old_at, new_at = old_start + size, new_start + size
     return tag("pre", *parts, kind="vd-rubric")
 
 
