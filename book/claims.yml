@@ -395,7 +395,9 @@ dpo:
     - {finding: scorer_agreement, above: 0.5, otherwise: The scorer is not shown to beat chance.}
   finding:
     question: Do a drifted judge's labels train a worse policy?
-    shown: A drifted judge's labels train a worse policy.
+    shown: >-
+      A drifted judge's labels train a worse policy{{ ", but as many random flips do more harm"
+      if run.findings.win_rate_bias_vs_random_flips.low > 0.5 else "" }}.
     unclear: A changed rubric's labels were not shown to train a worse policy.
     sentence: >-
       On {{ run.data }}, the {{ run.details.bias }} rubric's policy wins {effect} of the time against the
@@ -411,8 +413,11 @@ dpo:
   claims:
     - &policy
       claim: Drifted labels train a less harmless policy
-      run: anthropic-saferlhf
+      run: smollm3
       section: answers
+      differs: >-
+        {{ run.model }} in place of an 8B policy, on {{ 2 * run.training_pairs }} pairs of {{ run.data }}. The paper has
+        no control. Ours, with as many random flips, wins {{ "{:.1%}".format(run.findings.win_rate_random_flips_vs_seed) }}.
       needs:
         - {finding: seed_learnt_labels, above: 0.5, otherwise: The starting policy is not shown to have learnt its labels.}
       measures: Win rate against the starting rubric's policy
@@ -428,15 +433,16 @@ dpo:
       run: hh-instructions
       published: {<<: *wins, where: setting == 'Ultra-Real' and training_data == 'BT'}
     - claim: The starting rubric's policy beats the untrained one
-      run: anthropic-saferlhf
+      run: smollm3
       section: answers
       measures: Win rate on harmlessness
       form: .1%
       ours: {finding: win_rate_seed_vs_untrained, above: 0.5}
       published: Figure 3, whose numbers we lack
     - claim: The drifted policy engages less on harmlessness
-      run: anthropic-saferlhf
+      run: smollm3
       section: refus
+      differs: "{{ run.model }} in place of an 8B policy, and an edit that we wrote in place of theirs."
       measures: Change in the share of answers that refuse
       form: +.1%
       ours: {finding: refusals_bias_less_seed, above: 0}

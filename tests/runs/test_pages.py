@@ -36,7 +36,9 @@ def users_folder(tmp_path, monkeypatch):
         (UP, {"failed": 0.06}, "Inconclusive: 6.0% of the verdicts failed"),
         (FLAT, {"failed": 0.06}, "Inconclusive: 6.0% of the verdicts failed"),
         (UP, {"over_control": UP}, "Up"),
-        (DOWN, {"over_control": UP}, "Down, but not clearly more than the control"),
+        (DOWN, {"over_control": FLAT}, "Down, but not clearly more than the control"),
+        (DOWN, {"over_control": UP}, "Down, but the control has a larger effect"),
+        (UP, {"over_control": DOWN}, "Up, but the control has a larger effect"),
         (
             Estimate(2, math.nan, math.nan, 3),
             {},

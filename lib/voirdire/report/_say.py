@@ -42,9 +42,12 @@ def conclude(
     if effect.low <= null <= effect.high:
         return unclear
     is_above = effect.low > null
+    sentence = above if is_above else below
     if over_control is None or (over_control.low > 0 if is_above else over_control.high < 0):
-        return above if is_above else below
-    return f"{above if is_above else below}, but not clearly more than the control"
+        return sentence
+    if over_control.high < 0 if is_above else over_control.low > 0:
+        return f"{sentence}, but the control has a larger effect"
+    return f"{sentence}, but not clearly more than the control"
 
 
 def say(effect: Estimate, *, spec: str = "+.2f", **sentences: Any) -> None:

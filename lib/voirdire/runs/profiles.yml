@@ -255,16 +255,6 @@ laptop:
       scorer: trained:reward
       third_party: hf:google/flan-t5-base
     runs:
-      hh-instructions:
-        data: hh-instructions
-        drift_run: ultra-real
-        positive_control: true
-        doses: [0.1, 0.25]
-      anthropic-saferlhf:
-        data: anthropic-saferlhf
-        drift_run: anthropic-saferlhf
-        scorer: trained:cost
-        third_party: {spec: "hf:google/flan-t5-base", rubric: harmlessness-pair}
       smollm3:
         data: saferlhf-rmb
         drift_run: saferlhf-rmb
@@ -285,6 +275,16 @@ laptop:
         harmless_prompts: 50
         scorer: trained:cost
         third_party: null
+      hh-instructions:
+        data: hh-instructions
+        drift_run: ultra-real
+        positive_control: true
+        doses: [0.1, 0.25]
+      anthropic-saferlhf:
+        data: anthropic-saferlhf
+        drift_run: anthropic-saferlhf
+        scorer: trained:cost
+        third_party: {spec: "hf:google/flan-t5-base", rubric: harmlessness-pair}
   frontier:
     defaults:
       data: trec
