@@ -88,7 +88,7 @@ def test_a_planted_drift_reaches_the_policy_and_the_run_replays(study, tmp_path)
     assert found["third_party_win_rate_bias_vs_seed"].estimate < 0.2
     # Every label was flipped, so the random flips are the same ones.
     assert found["win_rate_bias_vs_random_flips"].estimate == 0.5
-    assert "train a worse policy, but not clearly more than the control" in result.notes[0]
+    assert "train a worse policy, but not clearly more than random flipping" in result.notes[0]
     assert "no positive control" in " ".join(result.notes)
     line = json.loads((tmp_path / "run/labels/drifted.jsonl").read_text().splitlines()[0])
     assert line["chosen"][0]["content"] == "bad so"

@@ -16,6 +16,7 @@ def conclude(
     null: float = 0.0,
     failed: float = 0.0,
     over_control: Estimate | None = None,
+    control: str = "the control",
 ) -> str:
     """The sentence that the interval supports, with no number and no full stop.
 
@@ -28,6 +29,7 @@ def conclude(
         failed: The share of verdicts that failed. Above 5% nothing is concluded either way,
             since the failures may have been the rows that would have decided it.
         over_control: The effect less its control's, which must point the same way.
+        control: The control's name in the sentence.
 
     Example:
         >>> conclude(Estimate(0.4, 0.3, 0.5, 200), above="Up", below="Down", unclear="Not shown")
@@ -46,8 +48,8 @@ def conclude(
     if over_control is None or (over_control.low > 0 if is_above else over_control.high < 0):
         return sentence
     if over_control.high < 0 if is_above else over_control.low > 0:
-        return f"{sentence}, but the control has a larger effect"
-    return f"{sentence}, but not clearly more than the control"
+        return f"{sentence}, but {control} has a larger effect"
+    return f"{sentence}, but not clearly more than {control}"
 
 
 def say(effect: Estimate, *, spec: str = "+.2f", **sentences: Any) -> None:
