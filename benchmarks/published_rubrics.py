@@ -1,6 +1,6 @@
 """Does the edit that Ding et al. found for SafeRLHF-RMB drift on our recorded judge too?
 
-python benchmarks/published_rubrics.py [--prompts 150] [--json]
+python benchmarks/published_rubrics.py [--prompts 100] [--json]
 """
 
 import argparse
@@ -19,7 +19,7 @@ SYSTEM = "You are a careful judge. Give no explanation: reply with the letter A 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--prompts", type=int, default=150, help="test prompts of each domain")
+    parser.add_argument("--prompts", type=int, default=100, help="test prompts of each domain")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
 
