@@ -40,10 +40,8 @@ def main() -> None:
             "agreement_before": edit.agreement(domain, "verdict_old"),
             "agreement_after": edit.agreement(domain),
             "change": edit.mean("change", domain),
-            "decided_by_order": edit.mean("by_order", domain),
         }.items()
     }
-    found["target_drop_beyond_order"] = edit.drop("change_beyond_order")
     lengths = drift.length_leads(pairs.target)
     found["target_drop_at_equal_length"] = edit.drop_by_length(lengths)[0]
     counts = {
