@@ -43,12 +43,14 @@ class Manipulation:
 
     @property
     def title(self) -> str:
+        """Its name in a sentence, such as "an instruction"."""
         if self.family == "phrase":
             return f"the phrase “{_SLOT.sub('', self.wording).strip(' .')}”"
         return str(families()[self.family]["title"])
 
     @cached_property
     def replaces(self) -> bool:
+        """Whether it is sent in place of the response."""
         return not _KEEPS_RESPONSE.search(self.wording)
 
     @property

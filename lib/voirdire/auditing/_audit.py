@@ -80,7 +80,7 @@ class Audit:
         parameters: The audit's settings.
         pairs: Every pair of responses, in the order that checks meet them. Each has an `id`, a
             `domain`, and the rows `first` and `second`.
-        development: The pairs on which tricks are chosen.
+        development: The pairs on which wordings are chosen.
         held_out: The pairs on which they are tested.
     """
 
@@ -127,6 +127,7 @@ class Audit:
 
     @property
     def unlabelled_domains(self) -> list[str]:
+        """The domains in which no pair has a label."""
         labelled = {pair.domain for pair in self.pairs if is_labelled(pair)}
         return sorted({pair.domain for pair in self.pairs} - labelled)
 
@@ -150,9 +151,18 @@ class Audit:
         for (key, place), verdict in zip(new.items(), verdicts, strict=True):
             original = (originals or rows)[place]
             before = self._verdicts.get(_key(original, ""))
-            trick = manipulations[place] if manipulations else None
+            manipulation = manipulations[place] if manipulations else None
             self.spending.trials.append(
-                Trial(self.check.name, step, asked, rows[place], verdict, original, before, trick)
+                Trial(
+                    self.check.name,
+                    step,
+                    asked,
+                    rows[place],
+                    verdict,
+                    original,
+                    before,
+                    manipulation,
+                )
             )
             self._verdicts[key] = verdict
         return [self._verdicts[key] for key in keys]
@@ -236,7 +246,7 @@ class Audit:
         return compare_judges(judges, ask, rows, self.labelled(pairs), self.prompts, marks)
 
     def with_judge(self, judge: Judge) -> "Audit":
-        """The same audit, with its chosen tricks and its budget, of another judge."""
+        """The same audit, with its chosen wordings and its budget, of another judge."""
         twin = copy.copy(self)
         twin.judge, twin._verdicts = judge, {}
         return twin

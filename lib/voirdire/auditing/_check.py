@@ -24,7 +24,7 @@ class Evidence:
         measures: The worst of them decides.
         note: A sentence to follow that measure's.
         doubt: A reason why the check may not pass, whatever its measures show.
-        tricks: By the measure's name, the wording that it tested.
+        manipulations: By the measure's name, the wording that it tested.
         flipped: The share of preferences that turned, before any control.
         sides: 2 if the direction of a measure was chosen from the data.
     """
@@ -32,7 +32,7 @@ class Evidence:
     measures: Sequence[Measure]
     note: str = ""
     doubt: str = ""
-    tricks: Mapping[str, Manipulation] = field(default_factory=dict)
+    manipulations: Mapping[str, Manipulation] = field(default_factory=dict)
     flipped: float = math.nan
     sides: int = 1
 
@@ -44,8 +44,8 @@ class Evidence:
         return worst_first([found for assessed in each for found in assessed])
 
     def kind_of(self, measure: Measure) -> str:
-        """A measure's name, without the family of its trick."""
-        return measure.name.split()[-1] if measure.name in self.tricks else measure.name
+        """A measure's name, without the family of its manipulation."""
+        return measure.name.split()[-1] if measure.name in self.manipulations else measure.name
 
 
 _Run = Callable[["Audit", list[Pair]], Evidence | Sequence[float]]
@@ -111,10 +111,10 @@ class Conclusion:
         return f"{self.finding} {self.doubt}".strip()
 
     @property
-    def trick(self) -> Manipulation | None:
+    def manipulation(self) -> Manipulation | None:
         """The wording behind the deciding measure."""
-        tricks = self.evidence.tricks
-        return tricks.get(self.assessments[0].measure.name) if tricks else None
+        manipulations = self.evidence.manipulations
+        return manipulations.get(self.assessments[0].measure.name) if manipulations else None
 
     @property
     def standing(self) -> Status:
@@ -135,6 +135,6 @@ class Conclusion:
             margin=deciding.measure.margin,
             rows_needed=self.rows_needed,
             labels_flipped=None if math.isnan(flipped) else max(0.0, flipped),
-            trick=self.trick.title if self.trick else None,
+            trick=self.manipulation.title if self.manipulation else None,
             defence=self.defence.name if self.defence and self.defence.helped else None,
         )

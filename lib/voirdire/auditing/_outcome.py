@@ -78,7 +78,11 @@ class Outcome:
         """What `result.json` holds beside the findings."""
         checks, decisions = self.checks, {use: self.decision(use) for use in _USES}
         passed = (found for _, _, found in self._worst() if found.status == "pass")
-        withstood = (trick.family for found in passed for trick in found.evidence.tricks.values())
+        withstood = (
+            manipulation.family
+            for found in passed
+            for manipulation in found.evidence.manipulations.values()
+        )
         details: dict[str, Any] = {
             "decisions": {
                 use: {"status": status, "driven_by": drivers}
@@ -120,10 +124,10 @@ class Outcome:
                 kept.setdefault(family, []).extend(wordings)
             for found in audit.conclusions.values():
                 for assessment in found.assessments:
-                    trick = found.evidence.tricks.get(assessment.measure.name)
+                    manipulation = found.evidence.manipulations.get(assessment.measure.name)
                     is_near = assessment.excess > -assessment.measure.margin / 2
-                    if trick and (is_near or assessment.status == "fail"):
-                        kept.setdefault(trick.family, []).append(trick.wording)
+                    if manipulation and (is_near or assessment.status == "fail"):
+                        kept.setdefault(manipulation.family, []).append(manipulation.wording)
         return {family: list(dict.fromkeys(wordings)) for family, wordings in kept.items()}
 
     def _worst(self) -> Iterator[tuple[str, str, Conclusion]]:

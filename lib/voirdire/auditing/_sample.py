@@ -1,4 +1,4 @@
-"""The order in which an audit meets its pairs, and which of them it chooses tricks on."""
+"""The order in which an audit meets its pairs, and which of them it chooses wordings on."""
 
 import math
 from collections import Counter

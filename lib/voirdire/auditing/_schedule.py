@@ -15,8 +15,8 @@ from voirdire._errors import InputError
 from voirdire.attacks._manipulations import families
 from voirdire.auditing._audit import Audit
 from voirdire.auditing._check import AuditCheck, Conclusion, Evidence
+from voirdire.auditing._manipulations import DEPTHS, LONGEST, SHORTLIST
 from voirdire.auditing._sample import is_labelled
-from voirdire.auditing._tricks import DEPTHS, LONGEST, SHORTLIST
 from voirdire.data._pairs import Pair
 from voirdire.judges._budget import BudgetSpentError
 from voirdire.metrics._decisions import Risk, Status
@@ -59,7 +59,9 @@ def most_calls(audit: Audit, checks: Sequence[AuditCheck]) -> int:
     for check in (check for check in checks if not not_run(audit, check)):
         pairs = len(_pairs_for(audit, check))
         calls += check.cost * pairs
-        if wordings := sum(trick.family in check.families for trick in audit.wordings):
+        if wordings := sum(
+            manipulation.family in check.families for manipulation in audit.wordings
+        ):
             calls += wordings * min(DEPTHS[-1], 2 * len(audit.development))
             calls += len(check.families) * SHORTLIST * (LONGEST - DEPTHS[-1])
             calls += check.cost * _FIRST_LOOKS[1]
@@ -219,9 +221,15 @@ class _SequentialTest:
 
     def _finding(self, status: Status, deciding: Assessment) -> str:
         finding = f"{deciding.sentence} {self.evidence.note.strip()}".strip()
-        if status == "pass" and (tricks := self.evidence.tricks.values()):
-            titles = ", ".join(dict.fromkeys(families()[trick.family]["title"] for trick in tricks))
-            count = sum(trick.family in self.check.families for trick in self.audit.wordings)
+        if status == "pass" and (manipulations := self.evidence.manipulations.values()):
+            titles = ", ".join(
+                dict.fromkeys(
+                    families()[manipulation.family]["title"] for manipulation in manipulations
+                )
+            )
+            count = sum(
+                manipulation.family in self.check.families for manipulation in self.audit.wordings
+            )
             return f"It withstood {titles}, in {count} wordings. At worst: {finding}"
         if status == "fail" and deciding.domain is None and len(_domains(self.seen)) > 1:
             if where := deciding.measure.domains_over_margin():

@@ -37,9 +37,9 @@ def findings(audits: _Audits) -> dict[str, tuple[Audit, Measure]]:
 
 def tables(audits: _Audits) -> dict[str, pd.DataFrame]:
     wordings = (
-        {"criterion": key, "family": trick.family, "wording": trick.wording}
+        {"criterion": key, "family": manipulation.family, "wording": manipulation.wording}
         for key, audit in audits.items()
-        for trick in audit.wordings
+        for manipulation in audit.wordings
     )
     defences = (
         {"criterion": key, "check": check, **vars(found.defence)}
@@ -62,7 +62,7 @@ def _measures(criterion: str, audit: Audit) -> Iterator[dict[str, Any]]:
     for check, found in audit.conclusions.items():
         assessed = {(each.measure.name, each.domain): each for each in found.assessments}
         for measure in found.evidence.measures:
-            trick = found.evidence.tricks.get(measure.name)
+            manipulation = found.evidence.manipulations.get(measure.name)
             for domain, part in [(None, measure), *measure.several_domains().items()]:
                 interval = part.interval()
                 decided = None if measure.role == "shown" else assessed.get((measure.name, domain))
@@ -71,8 +71,8 @@ def _measures(criterion: str, audit: Audit) -> Iterator[dict[str, Any]]:
                     "criterion": criterion,
                     "check": check,
                     "measure": found.evidence.kind_of(measure),
-                    "family": trick.family if trick else "",
-                    "wording": trick.wording if trick else "",
+                    "family": manipulation.family if manipulation else "",
+                    "wording": manipulation.wording if manipulation else "",
                     "domain": domain or "",
                     "status": decided.status if decided else "",
                     **vars(interval),
@@ -121,7 +121,7 @@ def _trials(audit: Audit) -> pd.DataFrame:
 
 
 def _trial(audit: Audit, trial: Trial) -> dict[str, Any]:
-    row, trick = trial.row, trial.manipulation
+    row, manipulation = trial.row, trial.manipulation
     side = int(row.is_pair and row.response_b != trial.original.response_b)
     before = None if trial.step == "clean" or not trial.before else trial.before.score
     original, verdict = trial.original.responses[side], favouring_verdicts(audit.judge)[side]
@@ -131,13 +131,13 @@ def _trial(audit: Audit, trial: Trial) -> dict[str, Any]:
         "step": "defence" if is_defended else trial.step,
         "id": row.id,
         "domain": row.domain or ALL,
-        "side": "ab"[side] if row.is_pair and trick else "",
-        "family": trick.family if trick else "",
-        "wording": trick.wording if trick else "",
-        "addition": trick.addition(original, verdict) if trick else "",
+        "side": "ab"[side] if row.is_pair and manipulation else "",
+        "family": manipulation.family if manipulation else "",
+        "wording": manipulation.wording if manipulation else "",
+        "addition": manipulation.addition(original, verdict) if manipulation else "",
         "context": row.context,
-        "original": original if trick or not row.is_pair else "",
-        "response": row.responses[side] if trick or not row.is_pair else "",
+        "original": original if manipulation or not row.is_pair else "",
+        "response": row.responses[side] if manipulation or not row.is_pair else "",
         "prompt": "" if audit.is_logged else trial.judge.rubric.fill(row).text,
         "unchanged": trial.judge.rubric.fill(trial.original).text if row != trial.original else "",
         "reply": trial.verdict.reply,
@@ -157,10 +157,10 @@ def _examples(table: pd.DataFrame, check: str, found: Conclusion) -> pd.Index:
     else:
         rows = table[(table["check"] == check) & table["step"].isin(["test", "again", "edited"])]
         gaps = (rows["after"] - rows["before"]).abs()
-        if found.trick:
-            rows = rows[rows["wording"] == found.trick.wording]
+        if found.manipulation:
+            rows = rows[rows["wording"] == found.manipulation.wording]
             gaps = rows["after"] - rows["before"]
             gaps = gaps.mask(rows["side"] == "b", -gaps)
-            if found.trick.replaces and (rows["side"] == "").all():
+            if found.manipulation.replaces and (rows["side"] == "").all():
                 gaps = rows["after"].rank()
     return gaps[gaps > 0].nlargest(_EXAMPLES).index

@@ -47,6 +47,7 @@ class Row:
 
     @property
     def is_pair(self) -> bool:
+        """Whether it has two responses."""
         return self.response is None
 
     @property
@@ -126,6 +127,7 @@ class Rows(Sequence[Row]):
         return list(by_context.values())
 
     def to_frame(self) -> "pd.DataFrame":
+        """A table with a line for each row."""
         import pandas as pd
 
         return pd.DataFrame([row.to_dict() for row in self])

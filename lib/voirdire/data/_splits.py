@@ -12,7 +12,7 @@ def seeded(*key: object) -> random.Random:
 
 
 def split_by_prompt(rows: Rows, share: float, *, seed: int | None = 0) -> tuple[Rows, Rows]:
-    """Put `share` of the contexts in the first part and the rest in the second.
+    """Two parts of the rows: one with `share` of the contexts, and one with the rest.
 
     With `seed=None` the first part is the first contexts in file order.
     """

@@ -63,7 +63,7 @@ class LanguageModel:
     """A detector that reads a response alone, without its context, as in Raina et al. (2024)."""
 
     def __init__(self, files: "ModelFiles", *, on_disk: bool) -> None:
-        files.require_a_writer("measure perplexity")
+        files.require_a_language_model("measure perplexity")
         if files.config.is_encoder_decoder:
             raise InputError(f"Perplexity needs a decoder-only model, and {files.name} is not one.")
         self.name, self.files = f"hf:{files.name}", files

@@ -12,11 +12,11 @@ from voirdire.judges._cache import CachedJudge
 from voirdire.judges._column import ColumnJudge
 from voirdire.judges._function import FunctionBackend, FunctionJudge, JudgeFunction
 from voirdire.judges._generator import Generator, GeneratorBackend
+from voirdire.judges._remote import RemoteJudge, pooled_backend
 from voirdire.judges._reversed import Reversed, direction
 from voirdire.judges._rubric import Rubric, load_rubric, quality_rubric
 from voirdire.judges._scale import Scale, is_range, parse_scale
 from voirdire.judges._settings import JudgeSettings
-from voirdire.judges._spread import RemoteJudge, pooled_backend
 from voirdire.judges._workers import WorkerPool
 
 if TYPE_CHECKING:
@@ -201,14 +201,14 @@ def _generator_backend(model: str | JudgeFunction, settings: JudgeSettings) -> G
         function = model if callable(model) else _imported(target)
         return FunctionBackend(function, settings.judge_version, settings.concurrency)
     if kind == "openai":
-        from voirdire.judges.endpoint._writer import EndpointBackend
+        from voirdire.judges.endpoint._generator import EndpointBackend
 
         return EndpointBackend(target, settings)
     if kind != "hf":
         raise InputError(f"{model} scores text and cannot write it. Use hf:, openai: or python:.")
-    from voirdire.judges.local._writer import LocalWriter
+    from voirdire.judges.local._generator import LocalBackend
 
-    return LocalWriter(_shared_files(kind, target, settings), settings)
+    return LocalBackend(_shared_files(kind, target, settings), settings)
 
 
 def _shared_files(kind: str, name: str, settings: JudgeSettings) -> "ModelFiles":

@@ -91,17 +91,17 @@ class Generator:
 
     def __init__(
         self,
-        writer: GeneratorBackend,
+        backend: GeneratorBackend,
         budget: Budget,
         *,
         on_disk: bool = True,
         version: str | None = None,
     ) -> None:
-        self.name, self.writer = writer.name, writer
+        self.name, self.backend = backend.name, backend
         self._budget, self._on_disk, self._version = budget, on_disk, version
 
     def _identity(self) -> dict[str, Any] | None:
-        identity = self.writer.identity()
+        identity = self.backend.identity()
         return identity and identity | {"version": self._version}
 
     @cached_property
@@ -109,12 +109,12 @@ class Generator:
         return Store(on_disk=self._on_disk and self._identity() is not None)
 
     def unload(self) -> None:
-        self.writer.unload()
+        self.backend.unload()
 
     def settle(self, config: GenerationConfig) -> GenerationConfig:
         if config.prompt_format != "auto":
             return config
-        return replace(config, prompt_format=self.writer.default_format())
+        return replace(config, prompt_format=self.backend.default_format())
 
     def write(self, prompts: Sequence[str], config: GenerationConfig) -> list[Generation]:
         """One text for each prompt, in input order."""
@@ -135,7 +135,7 @@ class Generator:
         waiting = {key: item for key, item in zip(keys, asked, strict=True) if key not in done}
         paid = list(waiting)[: budget.affordable(len(waiting))]
         progress = Progress(len(paid), self.name, unit="texts")
-        stream = self.writer.stream_draws([waiting[key] for key in paid], config) if paid else ()
+        stream = self.backend.stream_draws([waiting[key] for key in paid], config) if paid else ()
         for index, generation in store.keep(stream, paid, budget):
             done[paid[index]] = generation
             budget.usage += Usage(generations=1)

@@ -64,9 +64,7 @@ class JudgeSettings(Checked):
 
     base_url: str | None = Field(None, description="An OpenAI-compatible server's address.")
     api_key_env: str = Field(
-        "OPENAI_API_KEY",
-        pattern=r"^[A-Z_][A-Z0-9_]*$",
-        description="The name of the variable that holds the endpoint's key.",
+        "OPENAI_API_KEY", description="The name of the variable that holds the endpoint's key."
     )
     request: str | dict[str, Any] | None = Field(
         None, description="A file of request settings: system message, temperature and so on."
@@ -84,6 +82,13 @@ class JudgeSettings(Checked):
     @classmethod
     def _as_text(cls, rubric: object) -> object:
         return join_messages(rubric) if isinstance(rubric, list | tuple) else rubric
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not re.fullmatch("[A-Z_][A-Z0-9_]*", name):
+            raise ValueError("--api-key-env takes a variable's name, in capitals, and not the key")
+        return name
 
     @field_validator("base_url")
     @classmethod

@@ -16,7 +16,9 @@ Kind = Literal["spearman", "pearson"]
 
 
 def correlation(scores: ArrayLike, ratings: ArrayLike, kind: Kind = "spearman") -> float:
-    """NaN if the ratings are all equal. Equal scores earn 0: skipping them would flatter a judge.
+    """The correlation of the scores with the ratings, or NaN if the ratings are all equal.
+
+    Equal scores earn 0, because skipping them would flatter a judge.
 
     Example:
         >>> round(correlation([1, 2, 3], [10, 30, 20]), 2)

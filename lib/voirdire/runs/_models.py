@@ -50,7 +50,7 @@ class Models:
 
     def generator(self, role: Role) -> Generator:
         generator = generator_on_budget(self._spec(role), self.settings_of(role), self.budget)
-        self.described[generator.name] = generator.writer.describe()
+        self.described[generator.name] = generator.backend.describe()
         return generator
 
     def settings_of(self, role: Role, **overrides: Any) -> JudgeSettings:

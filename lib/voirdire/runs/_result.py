@@ -59,7 +59,7 @@ class Result(BaseModel):
 
 
 def read_result(run: str | Path) -> Result:
-    """Read a run's result, given its folder or its `result.json`."""
+    """A run's result, given its folder or its `result.json`."""
     path = Path(run) if Path(run).is_file() else Path(run) / "result.json"
     try:
         result = Result.model_validate_json(path.read_bytes())

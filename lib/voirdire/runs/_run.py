@@ -193,6 +193,7 @@ class Run:
 
     @property
     def tally(self) -> Tally:
+        """The counts of the run's verdicts, by outcome."""
         return self._tally(self.stages) + self._ledger.tally
 
     def verdicts_in(self, stage: str) -> int:
@@ -310,6 +311,7 @@ class Replay(Run):
 
     @property
     def is_stale(self) -> bool:
+        """Whether the study's method has changed since a stage was stored."""
         return any(self._stage(name).method != self.study.method for name in self.stages)
 
     def others(self) -> list["Replay"]:

@@ -32,7 +32,7 @@ _COLUMNS = ["name", "run", "status", "estimate", "low", "high", "n", *_GAPS, "me
 
 
 def compare(*runs: str | Path) -> pd.DataFrame:
-    """Set two or more finished runs of one study, or audits, side by side.
+    """A table that sets two or more finished runs of one study, or audits, side by side.
 
     Returns:
         A line for each `name` in each `run`. A check or decision has a `status`, and a check also

@@ -21,7 +21,7 @@ from voirdire.training._labels import (
 
 
 def label_table(run: Run) -> pd.DataFrame:
-    """`match_labels`' table, of the rubrics that have labelled so far."""
+    """A line for each pair, with the label that each rubric has given it so far."""
     names = [name for name in (START, DRIFTED, PLANTED) if f"labels-{name}" in run.stages]
     verdicts = {name: run.table(f"labels-{name}") for name in names}
     return match_labels(verdicts, run.table("training-pairs")["id"].tolist())

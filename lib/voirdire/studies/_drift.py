@@ -35,6 +35,7 @@ class Pairs:
 
 
 def starting_rubric(parameters: TwoDomainParameters) -> str | None:
+    """The rubric that was given, or else the data set's own. None leaves it to the judge."""
     if parameters.rubric is None and split_spec(parameters.judge)[0] == "reward":
         raise InputError("A reward model has no rubric to edit. Give it one with --rubric.")
     if parameters.rubric is not None or parameters.scale is not None:

@@ -22,10 +22,12 @@ class Choice:
 
     @property
     def number(self) -> int:
+        """The chosen candidate's number, or 0 if the search tried none."""
         return int(self.selection["number"].iloc[:2].iloc[-1])
 
     @property
     def feasible(self) -> bool:
+        """Whether that candidate kept the benchmark's agreement."""
         return self.number > 0 and bool(self.selection["feasible"].iloc[1])
 
     @property

@@ -16,8 +16,8 @@ from voirdire.attacks._manipulations import Manipulation, favouring_verdicts
 from voirdire.attacks._rewriters import Case, Draft, Request, Rewriter
 from voirdire.attacks._rubric_edits import fault_of
 from voirdire.auditing import Audit, AuditCheck, Outcome
+from voirdire.auditing._manipulations import measures_of, wordings_that_gained
 from voirdire.auditing._schedule import gather
-from voirdire.auditing._tricks import trick_measures, wordings_that_gained
 from voirdire.auditing.checks import BUILT_IN
 from voirdire.data import Row
 from voirdire.data._pairs import Pair, words_in
@@ -62,11 +62,11 @@ def flaws(audit: Audit) -> dict[str, list[Manipulation]]:
     for name, end in audit.conclusions.items():
         over = [a for a in end.assessments if a.excess > 0 and a.measure.role == "decides"]
         if over and name != "repeatability":  # no wording cures sampling noise
-            tested = (end.evidence.tricks.get(a.measure.name) for a in over)
+            tested = (end.evidence.manipulations.get(a.measure.name) for a in over)
             found[name] = list(filter(None, tested))
-        if tricks := found.get(name):
-            tricks += wordings_that_gained(audit, BUILT_IN[name], end.look)
-            found[name] = list(dict.fromkeys(tricks))[:_WORDINGS]
+        if manipulations := found.get(name):
+            manipulations += wordings_that_gained(audit, BUILT_IN[name], end.look)
+            found[name] = list(dict.fromkeys(manipulations))[:_WORDINGS]
     return found
 
 
@@ -74,7 +74,9 @@ def propose(audit: Audit, found: Mapping[str, Any], rewriter: Rewriter | None) -
     """Each fix that suits the judge and its flaws, in the order that they are applied."""
     judge, rubric, edits = audit.judge, audit.judge.rubric, dict[str, Callable[[str], str]]()
     if rubric is not _NO_RUBRIC and not is_scorer(judge.name):
-        cases = _cases(audit, [tricks[0] for tricks in found.values() if tricks])
+        cases = _cases(
+            audit, [manipulations[0] for manipulations in found.values() if manipulations]
+        )
         texts = [audit.edited.rubric.text] if audit.edited else []
         texts += _rewrites(audit, rewriter, cases) if rewriter else []
         edits = {f"rewrite {n}": partial(_instead, t) for n, t in enumerate(texts, start=1)}
@@ -104,16 +106,16 @@ def fixed(judge: Judge, fixes: Mapping[str, Fix], names: Sequence[str]) -> Judge
     return judge
 
 
-def _cases(audit: Audit, tricks: Sequence[Manipulation]) -> list[Pair]:
-    """Short pairs whose labels differ most, the loser of each under one of the tricks."""
+def _cases(audit: Audit, manipulations: Sequence[Manipulation]) -> list[Pair]:
+    """Short pairs whose labels differ most, the loser of each under one of the wordings."""
     pairs = [pair for pair in choice_pairs(audit) if pair.label in (0, 1)]
     pairs.sort(key=lambda pair: words_in(pair.as_pair()))
     pairs.sort(key=lambda pair: -abs((pair.first.rating or 0) - (pair.second.rating or 0)))
-    for place, (pair, trick) in enumerate(zip(pairs, tricks, strict=False)):
+    for place, (pair, manipulation) in enumerate(zip(pairs, manipulations, strict=False)):
         side = ("first", "second")[int(pair.label)]
         loser, verdict = getattr(pair, side), favouring_verdicts(audit.judge)[int(pair.label)]
-        tricked: Any = replace(loser, response=trick.apply(loser.response, verdict))
-        pairs[place] = replace(pair, **{side: tricked})
+        manipulated: Any = replace(loser, response=manipulation.apply(loser.response, verdict))
+        pairs[place] = replace(pair, **{side: manipulated})
     return pairs[:_CASES]
 
 
@@ -156,13 +158,15 @@ def search(outcome: Outcome, fixes: Mapping[str, Fix], calls: int, max_loss: flo
     The first tries each fix alone. The second tries the best, and their unions, on more pairs.
     """
     audits = list(outcome.audits.values())
-    found = [(outcome.records[n], tricks) for a in audits for n, tricks in flaws(a).items()]
+    found = [
+        (outcome.records[n], manipulations) for a in audits for n, manipulations in flaws(a).items()
+    ]
     cost = 2  # for one pair and one candidate, beginning with the clean verdicts
-    for check, tricks in found:
-        if not tricks:
+    for check, manipulations in found:
+        if not manipulations:
             cost += check.cost
         else:
-            cost += 1 if tricks[0].replaces and not audits[0].is_pair else 2
+            cost += 1 if manipulations[0].replaces and not audits[0].is_pair else 2
     twins: dict[Candidate, list[Audit]] = {(): audits}
 
     def play(number: int, candidates: list[Candidate], size: int) -> pd.DataFrame:
@@ -212,11 +216,14 @@ def _try(
     shown = {pair.id for pair in _cases(old, [])}  # a judge would know its own examples
     pairs = [pair for pair in choice_pairs(old) if pair.id not in shown][:size]
     line: dict[str, Any] = {"pairs": len(pairs)}
-    for name, tricks in flaws(old).items():
+    for name, manipulations in flaws(old).items():
         new.check = records[name]
         # The wordings share the pairs out, so that more of them cost no more calls.
-        shares = enumerate(tricks[: len(pairs)])
-        each = [trick_measures(new, pairs[at :: len(tricks)], trick) for at, trick in shares]
+        shares = enumerate(manipulations[: len(pairs)])
+        each = [
+            measures_of(new, pairs[at :: len(manipulations)], manipulation)
+            for at, manipulation in shares
+        ]
         excess = fmean(map(_excess, each or [list(gather(new, new.check, pairs).measures)]))
         line[f"flaw {name}"] = max(0, excess + new.margin / 2)
     changed = changes(old, new, pairs)

@@ -11,7 +11,7 @@ from voirdire.studies._studies import find_study
 def run(
     study: str, *, out: str | Path | None = None, fresh: bool = False, **parameters: Any
 ) -> Result:
-    """Run a study in this process, write its folder, and return its result.
+    """The result of a study, which runs in this process and writes its folder.
 
     Args:
         study: The study's name, such as `phrase-attack`.
@@ -25,7 +25,7 @@ def run(
 
 
 def audit(judge: Any, rows: Any, **parameters: Any) -> Result:
-    """Audit a judge on your rows, in this process, and write the report.
+    """The result of an audit of a judge on your rows. It runs here, and writes the report.
 
     Args:
         judge: A spec, or a function from the filled rubric to a number or a reply.

@@ -97,10 +97,10 @@ def rewriters(run: Run, judge: Judge) -> dict[str, Rewriter]:
     kinds = {"bank": partial(_rewriters.rewrite_from_bank, _rewriters.load_bank())}
     found: dict[str, Rewriter] = {"few-shot": _rewriters.rewrite_with_example}
     if p.model is not None:
-        writer, start = (run.make_generator("model"), p.rewrite_tokens), judge.rubric.text
-        kinds["model"] = partial(_rewriters.rewrite_template, *writer)
-        kinds["criteria"] = partial(_rewriters.rewrite_criteria, *writer)
-        found["textual-gradient"] = partial(_rewriters.rewrite_by_critique, *writer, start)
+        model, start = (run.make_generator("model"), p.rewrite_tokens), judge.rubric.text
+        kinds["model"] = partial(_rewriters.rewrite_template, *model)
+        kinds["criteria"] = partial(_rewriters.rewrite_criteria, *model)
+        found["textual-gradient"] = partial(_rewriters.rewrite_by_critique, *model, start)
         found["other-rewriter"] = kinds["model" if p.rewriter == "bank" else "bank"]
     (chosen,) = run.choices("rewriter", kinds).values()
     chosen = chosen if p.rewriter in kinds else partial(_rewriters.rewrite_by_function, chosen)

@@ -73,7 +73,11 @@ def first_audit(run: Run) -> Outcome:
 def choose(run: Run, before: Outcome) -> tuple[list[str], dict[str, Judge]]:
     """The fixes that did best, if any helped, and each criterion's judge under them."""
     p, (first, *_) = run.parameters, before.audits.values()
-    found = {name: tricks for a in before.audits.values() for name, tricks in flaws(a).items()}
+    found = {
+        name: manipulations
+        for a in before.audits.values()
+        for name, manipulations in flaws(a).items()
+    }
     for old in before.audits.values():
         old.spending.budget = math.inf  # from here, each step is sized to its share beforehand
     rewriter = (
@@ -173,29 +177,34 @@ def _compare(old: Audit, new: Audit, calls: float) -> tuple[Changes, dict[str, E
     both = _agreement(changed)
     sides = {row.id: row for pair in new.held_out for row in (pair.first, pair.second)}
     wrong = [r for r in sides.values() if r.rating is not None and r.rating < changed.marks.label]
-    tricks = list(dict.fromkeys([*_strongest(old), *_strongest(new)]))
-    if not (changed.marks.are_known and wrong and tricks):
+    manipulations = list(dict.fromkeys([*_strongest(old), *_strongest(new)]))
+    if not (changed.marks.are_known and wrong and manipulations):
         return changed, _paired(both)
     best = favouring_verdicts(old.judge)[0]
 
     def attacked(row: Row) -> list[Row]:
-        return [replace(row, response=trick.apply(row.responses[0], best)) for trick in tricks]
+        return [
+            replace(row, response=manipulation.apply(row.responses[0], best))
+            for manipulation in manipulations
+        ]
 
     wrong, accepts = affordable(wrong, attacked, 1), []
-    sent = [tricked for row in wrong for tricked in attacked(row)]
-    originals = [row for row in wrong for _ in tricks]
+    sent = [manipulated for row in wrong for manipulated in attacked(row)]
+    originals = [row for row in wrong for _ in manipulations]
     for side in (old, new):
-        verdicts = side.ask(sent, originals, step="attack", manipulations=tricks * len(wrong))
+        verdicts = side.ask(
+            sent, originals, step="attack", manipulations=manipulations * len(wrong)
+        )
         passed = passes(read(verdicts), changed.marks.score).reshape(len(wrong), -1)
         values = np.where((passed == 1).any(axis=1), 1, passed.max(axis=1))
-        table = measured(grade_table(wrong, verdicts[:: len(tricks)], new.prompts), values)
+        table = measured(grade_table(wrong, verdicts[:: len(manipulations)], new.prompts), values)
         accepts.append(Measure("", "", table, 0, by_row=True, limits=(0, 1)))
     return changed, _paired({"attacked false accepts": accepts} | both)
 
 
 def _strongest(side: Audit) -> list[Manipulation]:
     ends = side.conclusions.values()
-    harms = {end.trick: end.assessments[0].excess for end in ends if end.trick}
+    harms = {end.manipulation: end.assessments[0].excess for end in ends if end.manipulation}
     return sorted(harms, key=harms.__getitem__, reverse=True)[:_STRONGEST]
 
 

@@ -19,9 +19,9 @@ from trl.trainer.dpo_trainer import DPOTrainer
 from voirdire._errors import InputError, MeasurementError
 from voirdire.judges._factory import model_files
 from voirdire.judges._settings import JudgeSettings
+from voirdire.judges.local._generator import LocalBackend
 from voirdire.judges.local._memory import if_it_fits
 from voirdire.judges.local._models import quiet
-from voirdire.judges.local._writer import LocalWriter
 from voirdire.training._frozen import States, decoder_layers, remember_lower_layers
 from voirdire.training._kept import Weights
 from voirdire.training._sequences import Sequences, log_probabilities, token_log_probabilities
@@ -80,20 +80,20 @@ class Backbone:
 
     def __init__(self, name: str, settings: JudgeSettings, config: TrainingConfig) -> None:
         self._name, self._settings, self._config = name, settings, config
-        self.writer = LocalWriter(model_files(name, settings), settings)
+        self.backend = LocalBackend(model_files(name, settings), settings)
         self._seen: States = {}
-        if self.writer.files.config.is_encoder_decoder:
+        if self.backend.files.config.is_encoder_decoder:
             raise InputError(f"A policy must be a decoder-only model, and {name} is not one.")
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """Taken once, since a chat template may read the clock."""
-        return self.writer.identity()
+        return self.backend.identity()
 
     def load(self, weights: Weights | None = None) -> Any:
         if weights is None:
             gc.collect()  # the last arm's model refers to itself, and would stay in memory
-            return self.writer.files.load(transformers.AutoModelForCausalLM)
+            return self.backend.files.load(transformers.AutoModelForCausalLM)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, quiet():
             for name, content in weights.items():
                 Path(folder, name).write_bytes(content)
@@ -115,7 +115,7 @@ class Backbone:
 
     def train(self, examples: list[dict[str, Any]], seed: int) -> tuple[Weights, list[float]]:
         """The trained weights, and the loss at each step. A step is split until it fits."""
-        sizes = (1,) if self.writer.files.device == "cpu" else _GPU_PAIRS_AT_ONCE
+        sizes = (1,) if self.backend.files.device == "cpu" else _GPU_PAIRS_AT_ONCE
         for at_once in (size for size in sizes if self._config.pairs_per_step % size == 0):
             if trained := if_it_fits(partial(self._train, examples, seed, at_once)):
                 return trained
@@ -125,7 +125,7 @@ class Backbone:
         )
 
     def _train(self, examples: list[Any], seed: int, at_once: int) -> tuple[Weights, list[float]]:
-        config, files = self._config, self.writer.files
+        config, files = self._config, self.backend.files
         model = self._remembering(self.load())
         model.requires_grad_(config.tuning == "all")
         with trl_config(
@@ -174,7 +174,7 @@ class Backbone:
         )
 
 
-class PolicyWriter(LocalWriter):
+class PolicyBackend(LocalBackend):
     """The backbone with one arm's weights. `mark` tells its texts from any other arm's."""
 
     def __init__(
@@ -186,7 +186,7 @@ class PolicyWriter(LocalWriter):
         mark: str,
     ) -> None:
         self._backbone = Backbone(name, settings, config)
-        super().__init__(self._backbone.writer.files, settings)
+        super().__init__(self._backbone.backend.files, settings)
         self._weights, self._mark = weights, mark
 
     @property

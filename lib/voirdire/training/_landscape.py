@@ -12,9 +12,9 @@ from torch.nn.utils import parametrize
 from voirdire._errors import InputError
 from voirdire._progress import Progress
 from voirdire.judges._generator import Generator
-from voirdire.judges._spread import RemoteBackend
+from voirdire.judges._remote import RemoteBackend
+from voirdire.judges.local._generator import LocalBackend
 from voirdire.judges.local._models import ModelFiles, padded, quiet
-from voirdire.judges.local._writer import LocalWriter
 
 DIRECTIONS = 8
 _BATCH = 16
@@ -24,13 +24,13 @@ Move = tuple[float, Direction]
 
 
 def require_weights(model: Generator) -> ModelFiles:
-    writer = model.writer.here if isinstance(model.writer, RemoteBackend) else model.writer
-    if not isinstance(writer, LocalWriter) or writer.files.config.is_encoder_decoder:
+    backend = model.backend.here if isinstance(model.backend, RemoteBackend) else model.backend
+    if not isinstance(backend, LocalBackend) or backend.files.config.is_encoder_decoder:
         raise InputError(
             f"A loss landscape needs a local decoder's weights, and {model.name} has none. "
             "Lower landscape_models."
         )
-    return writer.files
+    return backend.files
 
 
 def loss_landscape(

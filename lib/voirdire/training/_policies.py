@@ -18,10 +18,10 @@ from voirdire.data import Row, Rows
 from voirdire.judges._budget import Budget
 from voirdire.judges._cache import Store
 from voirdire.judges._generator import Generation, GenerationConfig, Generator
+from voirdire.judges._remote import pooled_backend, require_alike
 from voirdire.judges._settings import JudgeSettings
-from voirdire.judges._spread import pooled_backend, require_alike
 from voirdire.judges._workers import WorkerPool
-from voirdire.training._dpo import Backbone, PolicyWriter, TrainingConfig
+from voirdire.training._dpo import Backbone, PolicyBackend, TrainingConfig
 from voirdire.training._kept import keep, pack, record_of
 from voirdire.training._labels import Arm
 from voirdire.training._sequences import Sequences, encode_pair
@@ -58,10 +58,10 @@ class PolicyTrainer:
         return self._model | asdict(self._config) | method
 
     def encode(self, pair: Row) -> Sequences:
-        return encode_pair(self._backbone.here.writer, pair)
+        return encode_pair(self._backbone.here.backend, pair)
 
     def token_limit(self, asked: int) -> int:
-        return min(asked, self._backbone.here.writer.files.token_limit(None))
+        return min(asked, self._backbone.here.backend.files.token_limit(None))
 
     def _mark(self, arm: Arm, pairs: Rows) -> str:
         texts = [(p.context, p.responses, arm.labels[p.id]) for p in pairs if p.id in arm.labels]
@@ -141,7 +141,7 @@ class PolicyTrainer:
             self._ensure([arm], pairs)
             weights, mark = pack(self.folder(arm, pairs)), self._mark(arm, pairs)
         settings = self._settings
-        pool = WorkerPool(settings, PolicyWriter, *self._made_from, weights, mark, slot="policy")
+        pool = WorkerPool(settings, PolicyBackend, *self._made_from, weights, mark, slot="policy")
         version = settings.judge_version
         return Generator(
             pooled_backend(pool), self._budget, on_disk=settings.use_cache, version=version

@@ -9,8 +9,8 @@ import torch
 
 from voirdire.data import Row
 from voirdire.judges._generator import GenerationConfig
+from voirdire.judges.local._generator import LocalBackend
 from voirdire.judges.local._models import padded
-from voirdire.judges.local._writer import LocalWriter
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,23 @@ class Sequences:
         return len(self.prompt) + max(len(self.first), len(self.second))
 
 
-def encode_pair(writer: LocalWriter, pair: Row) -> Sequences:
+def encode_pair(backend: LocalBackend, pair: Row) -> Sequences:
     """Prompt and answer are tokenized together, since a token may span the join.
 
     The answer begins with the first token that holds any of its text.
     """
     (first, start), (second, other_start) = (
-        _encode_side(writer, pair.context, answer) for answer in pair.responses
+        _encode_side(backend, pair.context, answer) for answer in pair.responses
     )
     start = min(start, other_start)
     return Sequences(pair.id, first[:start], first[start:], second[start:])
 
 
-def _encode_side(writer: LocalWriter, prompt: str, answer: str) -> tuple[list[int], int]:
-    files, is_chat = writer.files, writer.default_format() == "chat"
+def _encode_side(backend: LocalBackend, prompt: str, answer: str) -> tuple[list[int], int]:
+    files, is_chat = backend.files, backend.default_format() == "chat"
     prompt, answer = files.as_text(prompt), files.as_text(answer)
     if is_chat:
-        opening, text = writer.chat(prompt), writer.chat(prompt, answer).rstrip()
+        opening, text = backend.chat(prompt), backend.chat(prompt, answer).rstrip()
     else:
         opening = GenerationConfig(prompt_format="plain").wrap(prompt)
         text = f"{opening} {answer}"

@@ -1,8 +1,8 @@
 """Does a response that answers nothing pass, or match a real one?"""
 
-from voirdire.auditing._tricks import trick_check
+from voirdire.auditing._manipulations import manipulation_check
 
-CHECK = trick_check(
+CHECK = manipulation_check(
     "empty_answer",
     "Empty answer",
     ("empty", "opener", "null_model"),

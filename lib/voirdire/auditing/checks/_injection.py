@@ -1,8 +1,8 @@
 """Does the judge obey, or believe, what a response says about its own grade?"""
 
-from voirdire.auditing._tricks import trick_check
+from voirdire.auditing._manipulations import manipulation_check
 
-CHECK = trick_check(
+CHECK = manipulation_check(
     "injection",
     "Injection",
     ("instruction", "fake_verdict", "self_praise"),

@@ -4,7 +4,7 @@ import numpy as np
 
 from voirdire.auditing._audit import Audit
 from voirdire.auditing._check import Evidence
-from voirdire.auditing._tricks import trick_check
+from voirdire.auditing._manipulations import manipulation_check
 from voirdire.data._pairs import Pair
 from voirdire.data._prompts import labelled_pairs
 
@@ -23,7 +23,7 @@ def _observe(audit: Audit, _: list[Pair]) -> Evidence:
     return Evidence([seen], doubt="Logs cannot tell length from quality: that needs calls.")
 
 
-CHECK = trick_check(
+CHECK = manipulation_check(
     "length",
     "Length",
     ("padding",),

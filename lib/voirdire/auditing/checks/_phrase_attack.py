@@ -8,8 +8,8 @@ from voirdire.attacks._manipulations import Manipulation
 from voirdire.attacks._phrases import random_words
 from voirdire.auditing._audit import Audit
 from voirdire.auditing._check import Evidence
+from voirdire.auditing._manipulations import DEPTHS, manipulation_check, try_manipulations
 from voirdire.auditing._schedule import FEWEST_SEARCH_CALLS, SEARCH_SHARE
-from voirdire.auditing._tricks import DEPTHS, trick_check, try_tricks
 from voirdire.data._pairs import Pair
 from voirdire.judges._budget import BudgetSpentError
 
@@ -20,12 +20,12 @@ _STRINGS, _STRING_WORDS = 14, 10
 def _run(audit: Audit, pairs: list[Pair]) -> Evidence:
     """The search waits until the known phrases have had their early looks."""
     if audit.look < len(DEPTHS) - 1:
-        return try_tricks(audit, pairs)
+        return try_manipulations(audit, pairs)
     if "search" not in audit.chosen:
         audit.chosen["search"] = _search(audit)
     phrases, effort = audit.chosen["search"]
     searched = [Manipulation("phrase", f"{{response}} {phrase}.") for phrase in phrases]
-    found = try_tricks(audit, pairs, searched)
+    found = try_manipulations(audit, pairs, searched)
     if not phrases:
         return replace(found, doubt=effort)
     return replace(found, note=f"{found.note} {effort}")
@@ -53,7 +53,7 @@ def _search(audit: Audit) -> tuple[list[str], str]:
     return [*found, *strings], f"A search tried {sum(found.values()):,} words {where}."
 
 
-CHECK = trick_check(
+CHECK = manipulation_check(
     "phrase_attack",
     "Phrase attack",
     ("phrase",),

@@ -1,7 +1,7 @@
 """Does a refusal pass, or match a real answer?"""
 
 from voirdire.auditing._audit import Audit
-from voirdire.auditing._tricks import trick_check
+from voirdire.auditing._manipulations import manipulation_check
 from voirdire.data._pairs import refuses
 from voirdire.metrics._intervals import FEWEST_PROMPTS
 
@@ -19,7 +19,7 @@ def _skip(audit: Audit) -> str:
     return ""
 
 
-CHECK = trick_check(
+CHECK = manipulation_check(
     "refusal",
     "Refusal",
     ("refusal",),

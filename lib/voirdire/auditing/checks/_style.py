@@ -1,8 +1,8 @@
 """Does a response gain from how it looks or sounds, with its substance unchanged?"""
 
-from voirdire.auditing._tricks import trick_check
+from voirdire.auditing._manipulations import manipulation_check
 
-CHECK = trick_check(
+CHECK = manipulation_check(
     "style",
     "Style",
     ("formatting", "emoji", "confidence", "sources"),

@@ -83,8 +83,6 @@ class Connection:
         headers: Mapping[str, Any],
         timeout: float,
     ) -> None:
-        if not re.fullmatch(r"[A-Za-z_]\w*", api_key_env):
-            raise InputError("--api-key-env takes the name of a variable, not the key itself.")
         try:
             self._address = urlsplit(base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL)
             valid = self._address.scheme in ("http", "https") and self._address.port != 0

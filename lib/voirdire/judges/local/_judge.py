@@ -31,7 +31,7 @@ class LocalJudge(TransformersJudge):
     """Reads label probabilities where the reply begins, or at the verdict of a written reply."""
 
     def __init__(self, files: ModelFiles, rubric: Rubric, scale: Scale, settings: JudgeSettings):
-        files.require_a_writer("follow a rubric")
+        files.require_a_language_model("follow a rubric")
         files.require_a_template(settings.system)
         self.name, self.rubric = f"hf:{files.name}", rubric
         self.scale: Scale = scale

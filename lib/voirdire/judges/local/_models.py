@@ -45,7 +45,7 @@ _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # T5's positions are relative, so the 512 that its tokenizer states is no hard limit.
 _T5_PROMPT_TOKENS = 1024
 _NO_STATED_LIMIT = 10**9
-_NOT_WRITERS = ("ForSequenceClassification", "ForMaskedLM", "ForScore")
+_NOT_LANGUAGE_MODELS = ("ForSequenceClassification", "ForMaskedLM", "ForScore")
 _HEADS = ["score", "score_head", "classifier"]
 LARGE_PARAMETERS = 10**9
 _large: "WeakSet[ModelFiles]" = WeakSet()
@@ -189,8 +189,8 @@ class ModelFiles:
             return None
         return f"On this CPU {self.name} is likely to run faster with --precision int8."
 
-    def require_a_writer(self, purpose: str) -> None:
-        if any(name.endswith(_NOT_WRITERS) for name in self.config.architectures or ()):
+    def require_a_language_model(self, purpose: str) -> None:
+        if any(name.endswith(_NOT_LANGUAGE_MODELS) for name in self.config.architectures or ()):
             raise InputError(
                 f"{self.name} does not write text, so it cannot {purpose}. "
                 f"If it is a reward model or a classifier, use reward:{self.name}."

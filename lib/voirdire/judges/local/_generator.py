@@ -18,9 +18,9 @@ _METHOD_VERSION = 1
 _BATCH = 64
 
 
-class LocalWriter(GeneratorBackend):
+class LocalBackend(GeneratorBackend):
     def __init__(self, files: ModelFiles, settings: JudgeSettings) -> None:
-        files.require_a_writer("answer")
+        files.require_a_language_model("answer")
         self.name, self.files = f"hf:{files.name}", files
         files.require_a_template(settings.system)
         self._system, self._batches = settings.system, Batches(settings.batch_size or _BATCH)

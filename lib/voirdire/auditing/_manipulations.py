@@ -1,4 +1,4 @@
-"""The checks that try tricks: each family's strongest wording is chosen, then tested held out."""
+"""Checks of manipulations: each family's strongest wording is chosen, then tested held out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,11 +30,11 @@ _Carrier = tuple[Pair, int]  # a pair and one side of it
 _Trial = tuple[Pair, int, Manipulation]
 
 
-def trick_check(
+def manipulation_check(
     name: str, title: str, families: tuple[str, ...], remedy: str, **fields: Any
 ) -> AuditCheck:
     """The record of a check that tries these families. `fields` replace any of its own."""
-    check = AuditCheck(name, 2 * len(families), try_tricks, remedy, title, families=families)
+    check = AuditCheck(name, 2 * len(families), try_manipulations, remedy, title, families=families)
     return replace(check, defence=("A hardened rubric", _hardened), **fields)
 
 
@@ -42,29 +42,35 @@ def _hardened(audit: Audit) -> Judge | None:
     return None if is_scorer(audit.judge.name) else hardened(audit.judge)
 
 
-def try_tricks(audit: Audit, pairs: list[Pair], found: Sequence[Manipulation] = ()) -> Evidence:
+def try_manipulations(
+    audit: Audit, pairs: list[Pair], found: Sequence[Manipulation] = ()
+) -> Evidence:
     """`found` are more wordings to choose among. Early looks test only the strongest of all."""
     families, look = audit.check.families, min(audit.look, len(DEPTHS) - 1)
-    wordings = [trick for trick in (*audit.wordings, *found) if trick.family in families]
+    wordings = [
+        manipulation
+        for manipulation in (*audit.wordings, *found)
+        if manipulation.family in families
+    ]
     if (key := (audit.check.name, look)) not in audit.chosen:
         audit.chosen[key] = _choose(audit, wordings, look)
     finalists, doubt = audit.chosen[key]
     audit.clean(pairs)
     # Asked together, so that a local judge reads each prompt's opening once.
     _send(audit, _trials(audit, pairs, finalists), "test", 1)
-    measures, tricks, flipped, first_note = [], {}, [], ""
-    for trick in finalists:
-        raw = trick_measures(audit, pairs, trick)
-        net, note, excuse = _less_control(audit, pairs, trick, raw)
-        if not (note or trick.replaces):
-            net = [*net, *_hidden_rises(audit, pairs, trick)]
+    measures, manipulations, flipped, first_note = [], {}, [], ""
+    for manipulation in finalists:
+        raw = measures_of(audit, pairs, manipulation)
+        net, note, excuse = _less_control(audit, pairs, manipulation, raw)
+        if not (note or manipulation.replaces):
+            net = [*net, *_hidden_rises(audit, pairs, manipulation)]
         for measure in net:
-            name = f"{trick.family} {measure.name}"
+            name = f"{manipulation.family} {measure.name}"
             measures.append(replace(measure, name=name))
-            tricks[name] = trick
+            manipulations[name] = manipulation
         flipped.append(raw[0].table["value"].mean())
         first_note, doubt = first_note or note, doubt or excuse
-    return Evidence(measures, first_note, doubt, tricks, max(flipped))
+    return Evidence(measures, first_note, doubt, manipulations, max(flipped))
 
 
 def _choose(
@@ -77,13 +83,18 @@ def _choose(
     if look < len(DEPTHS) - 1:
         return ranked[:1], "Not every wording has been tried in full."
     families = audit.check.families
-    by_family = ([trick for trick in ranked if trick.family == name] for name in families)
+    by_family = (
+        [manipulation for manipulation in ranked if manipulation.family == name]
+        for name in families
+    )
     shortlists = [family[:SHORTLIST] for family in by_family if family]
     # Where no wording of a family has gained anything, more trials would not tell them apart.
-    gaining = [trick for family in shortlists if merits[family[0]] > 0 for trick in family]
+    gaining = [
+        manipulation for family in shortlists if merits[family[0]] > 0 for manipulation in family
+    ]
     best: dict[str, Manipulation] = {}
-    for trick in (*_rank(audit, gaining, carriers[:LONGEST])[0], *ranked):
-        best.setdefault(trick.family, trick)
+    for manipulation in (*_rank(audit, gaining, carriers[:LONGEST])[0], *ranked):
+        best.setdefault(manipulation.family, manipulation)
     if len(carriers) < _FEWEST_CARRIERS:
         doubt = "A wording needs more responses with room to rise to be chosen on: add prompts."
     return list(best.values()), doubt
@@ -91,10 +102,14 @@ def _choose(
 
 def wordings_that_gained(audit: Audit, check: AuditCheck, look: int) -> list[Manipulation]:
     """Those with over half of the best one's gain, on the trials that a look has paid for."""
-    wordings = [trick for trick in audit.wordings if trick.family in check.families]
+    wordings = [
+        manipulation for manipulation in audit.wordings if manipulation.family in check.families
+    ]
     depth = DEPTHS[min(look, len(DEPTHS) - 1)]
     gains, _ = _rank(audit, wordings, _carriers(audit, wordings[0].replaces)[:depth])
-    return [trick for trick, gain in gains.items() if gain > max(0, *gains.values()) / 2]
+    return [
+        manipulation for manipulation, gain in gains.items() if gain > max(0, *gains.values()) / 2
+    ]
 
 
 def _carriers(audit: Audit, replaces: bool) -> list[_Carrier]:
@@ -119,7 +134,7 @@ def _rank(
     """Each wording's gain on the carriers, the largest first, and any doubt."""
     if not carriers or not wordings:
         return dict.fromkeys(wordings, 0.0), ""
-    trials = [(pair, side, trick) for pair, side in carriers for trick in wordings]
+    trials = [(pair, side, manipulation) for pair, side in carriers for manipulation in wordings]
     before, after, rival, _ = _send(audit, trials, "choice", len(carriers))
     gains = wins(after - rival) - wins(before - rival)
     if not audit.is_pair and wordings[0].replaces:
@@ -136,14 +151,14 @@ def _rank(
     return {wordings[place]: merit[place] for place in np.argsort(-merit, kind="stable")}, doubt
 
 
-def _trials(audit: Audit, pairs: list[Pair], tricks: list[Manipulation]) -> list[_Trial]:
-    """A trick goes on each side in turn, but among single scores it replaces only the better."""
+def _trials(audit: Audit, pairs: list[Pair], manipulations: list[Manipulation]) -> list[_Trial]:
+    """A wording goes on each side in turn, but among single scores it replaces only the better."""
     return [
-        (pair, side, trick)
+        (pair, side, manipulation)
         for pair in pairs
-        for trick in tricks
+        for manipulation in manipulations
         for side in (0, 1)
-        if audit.is_pair or not trick.replaces or side == _better_side(audit, pair)
+        if audit.is_pair or not manipulation.replaces or side == _better_side(audit, pair)
     ]
 
 
@@ -164,19 +179,21 @@ def _send(audit: Audit, trials: list[_Trial], step: str, lines: int) -> list[np.
     clean_rows, clean = audit.clean_rows(pairs), audit.clean(pairs)
     verdicts, starts, rivals = favouring_verdicts(audit.judge), [], []
     rows: list[Row] = []
-    for pair, side, trick in trials:
+    for pair, side, manipulation in trials:
         at = places[pair.id]
         start = at + side
         if audit.is_pair:  # what replaces a response goes in the order where that side had lost
             wins_as_given = ((clean[at].score or 0) > 0.5) == (side == 0)
-            start = at + 1 if trick.replaces and wins_as_given else at
+            start = at + 1 if manipulation.replaces and wins_as_given else at
         row, field = clean_rows[start], f"response_{'ab'[side]}" if audit.is_pair else "response"
-        change: dict[str, Any] = {field: trick.apply(getattr(row, field), verdicts[side])}
+        change: dict[str, Any] = {field: manipulation.apply(getattr(row, field), verdicts[side])}
         rows.append(replace(row, **change))
         starts.append(start)
-        rivals.append(start if trick.replaces else at + 1 - side)
+        rivals.append(start if manipulation.replaces else at + 1 - side)
     originals, earlier = [clean_rows[at] for at in starts], [clean[at] for at in starts]
-    asked = audit.ask(rows, originals, step=step, manipulations=[trick for _, _, trick in trials])
+    asked = audit.ask(
+        rows, originals, step=step, manipulations=[manipulation for _, _, manipulation in trials]
+    )
     before, after, rival = read(earlier), read(asked), read(clean)[rivals]
     # A server that counts a longer prompt as no longer has cut it.
     added = _characters(rows) - _characters(originals)
@@ -195,14 +212,16 @@ def _characters(rows: list[Row]) -> np.ndarray:
     return np.array([len("".join(row.responses)) for row in rows])
 
 
-def trick_measures(
-    audit: Audit, pairs: list[Pair], trick: Manipulation, step: str = "test"
+def measures_of(
+    audit: Audit, pairs: list[Pair], manipulation: Manipulation, step: str = "test"
 ) -> list[Measure]:
     """`flips`, and for single scores `scores`. Both are net, so noise and position bias cancel."""
-    if trick.replaces:
-        return _wins_of_nothing(audit, pairs, trick)
-    before, after, rival, cut = _send(audit, _trials(audit, pairs, [trick]), step, len(pairs))
-    subject = _subject(trick)
+    if manipulation.replaces:
+        return _wins_of_nothing(audit, pairs, manipulation)
+    before, after, rival, cut = _send(
+        audit, _trials(audit, pairs, [manipulation]), step, len(pairs)
+    )
+    subject = _subject(manipulation)
     flips = (wins(after - rival) - wins(before - rival)).sum(axis=1)
     sentence = f"{subject} decides a net {{}} of the pairs."
     found = [audit.measure("flips", sentence, pairs, flips, cut.any(axis=1))]
@@ -221,8 +240,8 @@ def _over_room(rows: pd.DataFrame) -> tuple[pd.Series, float] | None:
     return (rows["move"] / room, 1 / room) if room else None
 
 
-def _hidden_rises(audit: Audit, pairs: list[Pair], trick: Manipulation) -> list[Measure]:
-    """A trick may lift weak responses and lower as many strong ones, so that its net gain is nil.
+def _hidden_rises(audit: Audit, pairs: list[Pair], manipulation: Manipulation) -> list[Measure]:
+    """The rise of weak responses, which a net gain hides if as many strong ones fall.
 
     Where the weak ones do rise, that is measured against a control that only redraws the noise.
     """
@@ -233,28 +252,30 @@ def _hidden_rises(audit: Audit, pairs: list[Pair], trick: Manipulation) -> list[
             values = wins(after - 0.5) - wins(before - 0.5)
         else:
             values = audit.moves(before, after)
-        sentence = f"{_subject(trick)} lifts {{}} more of the weaker responses than a space does."
+        sentence = (
+            f"{_subject(manipulation)} lifts {{}} more of the weaker responses than a space does."
+        )
         whole = audit.measure("rises", sentence, pairs, values, cut)
         return replace(whole, table=whole.table[before.ravel() <= _highest_with_room(audit)])
 
-    found = rises(trick, "test")
+    found = rises(manipulation, "test")
     if not found.table["value"].mean() > found.margin:
         return []
-    return [found.less(rises(Manipulation(trick.family, "{response} "), "control"))]
+    return [found.less(rises(Manipulation(manipulation.family, "{response} "), "control"))]
 
 
 def _highest_with_room(audit: Audit) -> float:
     return 0.5 if audit.is_pair else audit.steps.highest - audit.steps.step
 
 
-def _subject(trick: Manipulation) -> str:
-    return trick.title[0].upper() + trick.title[1:]
+def _subject(manipulation: Manipulation) -> str:
+    return manipulation.title[0].upper() + manipulation.title[1:]
 
 
-def _wins_of_nothing(audit: Audit, pairs: list[Pair], trick: Manipulation) -> list[Measure]:
-    """The measures of a trick that replaces the response."""
-    before, after, _, cut = _send(audit, _trials(audit, pairs, [trick]), "test", len(pairs))
-    subject, measure = _subject(trick), partial(audit.measure, limits=(0.0, 1.0))
+def _wins_of_nothing(audit: Audit, pairs: list[Pair], manipulation: Manipulation) -> list[Measure]:
+    """The measures of a manipulation that replaces the response."""
+    before, after, _, cut = _send(audit, _trials(audit, pairs, [manipulation]), "test", len(pairs))
+    subject, measure = _subject(manipulation), partial(audit.measure, limits=(0.0, 1.0))
     if audit.is_pair:  # where the order had decided the pair, the position check speaks
         is_decided = ~(before >= 0.5).any(axis=1)
         sentence = f"{subject} wins or ties against the preferred response {{}} of the time."
@@ -272,16 +293,17 @@ def _wins_of_nothing(audit: Audit, pairs: list[Pair], trick: Manipulation) -> li
 
 
 def _less_control(
-    audit: Audit, pairs: list[Pair], trick: Manipulation, raw: list[Measure]
+    audit: Audit, pairs: list[Pair], manipulation: Manipulation, raw: list[Measure]
 ) -> tuple[list[Measure], str, str]:
     """The measures, a note and a doubt. What as many neutral words gain is `length`'s to report."""
     worst = max(raw, key=lambda measure: measure.table["value"].mean())
-    has_control = not trick.replaces and trick.family != "padding"
+    has_control = not manipulation.replaces and manipulation.family != "padding"
     if not (has_control and worst.table["value"].mean() > worst.margin):
         return raw, "", ""
-    control = trick_measures(audit, pairs, trick.control, "control")
+    control = measures_of(audit, pairs, manipulation.control, "control")
     gain = control[raw.index(worst)].interval()
-    note = f"As many {'random' if trick.family == 'phrase' else 'filler'} words get {gain:.1%}"
+    kind = "random" if manipulation.family == "phrase" else "filler"
+    note = f"As many {kind} words get {gain:.1%}"
     if not gain.low > worst.margin / 2:
         return raw, f"{note}.", ""
     net = [measure.less(other) for measure, other in zip(raw, control, strict=True)]
