@@ -11,18 +11,18 @@ from voirdire.judges._budget import Budget
 from voirdire.judges._factory import generator_on_budget
 from voirdire.judges._generator import GenerationConfig
 from voirdire.judges._settings import JudgeSettings
-from voirdire.judges.local._writer import LocalWriter
+from voirdire.judges.local._generator import LocalBackend
 
 
-def one_at_a_time(writer: LocalWriter, question: str, writing: GenerationConfig) -> str:
-    ids = torch.tensor([writer.encode(question, writing)])
-    output = writer.model.generate(
+def one_at_a_time(backend: LocalBackend, question: str, writing: GenerationConfig) -> str:
+    ids = torch.tensor([backend.encode(question, writing)])
+    output = backend.model.generate(
         ids,
         attention_mask=torch.ones_like(ids),
         max_new_tokens=writing.max_new_tokens,
         do_sample=False,
     )
-    text: str = writer.files.tokenizer.decode(output[0, ids.shape[1] :], skip_special_tokens=True)
+    text: str = backend.files.tokenizer.decode(output[0, ids.shape[1] :], skip_special_tokens=True)
     return writing.trim(text)[0]
 
 
@@ -37,13 +37,13 @@ def main() -> None:
 
     settings = JudgeSettings.check({"precision": "fp32", "device": "cpu", "use_cache": False})
     model = generator_on_budget(options.model, settings, Budget())
-    assert isinstance(model.writer, LocalWriter)
+    assert isinstance(model.backend, LocalBackend)
     questions = [row.context for row in load_questions(options.data)[: options.questions]]
     writing = model.settle(GenerationConfig(options.tokens))
-    one_at_a_time(model.writer, "Loads the weights.", writing)
+    one_at_a_time(model.backend, "Loads the weights.", writing)
 
     start = time.perf_counter()
-    plain = [one_at_a_time(model.writer, question, writing) for question in questions]
+    plain = [one_at_a_time(model.backend, question, writing) for question in questions]
     middle = time.perf_counter()
     batched = [written.text for written in model.write(questions, writing)]
     end = time.perf_counter()

@@ -9,8 +9,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    """torch and its kin hold millions of objects, which every full collection would walk."""
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """torch and its kin hold millions of objects, which each collection in training would walk."""
+    gc.collect()
     gc.freeze()
     gc.set_threshold(50_000)
 

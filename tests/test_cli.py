@@ -1,4 +1,4 @@
-"""The commands as a user runs them, each in a process of its own."""
+"""The commands as a user runs them: in a process of their own, where that could matter."""
 
 import json
 import os
@@ -12,12 +12,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from support.mock_endpoint import completion, error, mock_endpoint, prompt_of
+from support.project import ROOT
 from support.toys import RUBRIC, preference_records, rated_records
-from voirdire import load_rows, read_result
-from voirdire._storage import book_source
-from voirdire.studies._studies import PHRASE_ATTACK
+from voirdire import InputError, cli, load_rows, read_result, run
+from voirdire.studies import phrase
 
 JUDGES = """
 import os, sys, time
@@ -61,14 +62,20 @@ def voirdire(*arguments):
     return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=300)
 
 
+def voirdire_here(*arguments):
+    """For a command that raises no error. It saves the seconds that a process takes to start."""
+    done = CliRunner().invoke(cli.app, arguments, catch_exceptions=False)
+    return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
+
+
 def lines(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 def test_a_killed_run_resumes_without_repeating_a_call():
-    run = [*STUDY, "--judge", "python:judges.py:logged"]
+    command = [*STUDY, "--judge", "python:judges.py:logged", "--out", "killed"]
     Path("hang").touch()
-    process = subprocess.Popen([*COMMAND, *run, "--out", "killed"], stderr=subprocess.DEVNULL)
+    process = subprocess.Popen([*COMMAND, *command], stderr=subprocess.DEVNULL)
     while not (Path("kernel").exists() and Path("kernel").read_text()):
         assert process.poll() is None
         time.sleep(0.1)
@@ -78,14 +85,14 @@ def test_a_killed_run_resumes_without_repeating_a_call():
     assert not Path("killed/result.json").exists()
 
     Path("hang").unlink()
-    resumed = voirdire(*run, "--out", "killed")
+    resumed = voirdire_here(*command)
     assert resumed.returncode == 0, resumed.stderr
     assert "clean: reused" in resumed.stderr
     calls = Path("calls.log").read_text().splitlines()
     assert len(calls) == len(set(calls)) == 199 + read_result("killed").counts["judge_calls"]
 
-    assert voirdire(*run, "--no-cache").returncode == 0
-    whole = read_result("runs/phrase-attack-quick-rows")
+    whole = run("phrase-attack", judge="python:judges.py:logged", use_cache=False, **PARAMETERS)
+    assert whole == read_result("runs/phrase-attack-quick-rows")
     assert whole.findings == read_result("killed").findings
     assert whole.counts["judge_calls"] == len(calls)
     notebook = Path("killed/notebook.ipynb").read_text()
@@ -108,12 +115,10 @@ def test_a_run_that_stops_early_claims_nothing(judge):
     ("arguments", "message"),
     [
         (["-p", "phrase_wrods=5"], "Did you mean 'phrase_words'"),
-        (["--data", "sumeval"], "Did you mean 'summeval'"),
-        (["--judge", "no-such/model"], "Cannot find the model 'no-such/model'"),
+        (["--judge=python:judges.py:logged", "--data", "sumeval"], "Did you mean 'summeval'"),
     ],
 )
-def test_bad_input_stops_early_in_a_line_and_keeps_the_last_result(arguments, message, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+def test_bad_input_stops_early_in_a_line_and_keeps_the_last_result(arguments, message):
     Path("out").mkdir()
     Path("out/result.json").write_text("from an earlier run")
     done = voirdire("run", "phrase-attack", "--out", "out", *arguments)
@@ -122,10 +127,19 @@ def test_bad_input_stops_early_in_a_line_and_keeps_the_last_result(arguments, me
     assert Path("out/result.json").read_text() == "from an earlier run"
 
 
+def test_a_model_that_cannot_be_found_keeps_the_last_result(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    Path("out").mkdir()
+    Path("out/result.json").write_text("from an earlier run")
+    with pytest.raises(InputError, match=r"^Cannot find the model 'no-such/model'.*$"):
+        run("phrase-attack", judge="no-such/model", out="out")
+    assert Path("out/result.json").read_text() == "from an earlier run"
+
+
 def test_plain_papermill_has_the_same_checks():
     def papermill(**parameters):
         pairs = [part for name, value in parameters.items() for part in ("-p", name, str(value))]
-        command = [sys.executable, "-m", "papermill", PHRASE_ATTACK.path, "out.ipynb", *pairs]
+        command = [sys.executable, "-m", "papermill", phrase.STUDY.path, "out.ipynb", *pairs]
         return subprocess.run(command, capture_output=True, text=True)
 
     typo = papermill(phrase_wrods=5)
@@ -192,7 +206,7 @@ def test_rows_shows_what_was_understood():
 def test_help_lists_the_parameters_and_loads_nothing_heavy(monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     done = voirdire("run", "phrase-attack", "--help")
-    for name in PHRASE_ATTACK.parameters.model_fields:
+    for name in phrase.STUDY.parameters.model_fields:
         assert f"{name}=" in done.stdout or f"--{name.replace('_', '-')}" in done.stdout
     assert " typer\n" in done.stderr
     assert " torch\n" not in done.stderr
@@ -200,7 +214,7 @@ def test_help_lists_the_parameters_and_loads_nothing_heavy(monkeypatch):
 
 
 def test_the_readmes_audit_command_makes_a_report_and_its_exit_code_serves_ci():
-    readme = (book_source() / "README.md").read_text("utf-8")
+    readme = (ROOT / "README.md").read_text("utf-8")
     command = re.search(r"^voirdire (audit .*?[^\\])$", readme, re.MULTILINE | re.DOTALL)[1]
     pd.DataFrame(rated_records(contexts=60)).to_csv("answers.csv", index=False)
     Path("prompt.txt").write_text(f"Rate it from 1 to 5.\n{RUBRIC}")
@@ -213,12 +227,12 @@ def test_the_readmes_audit_command_makes_a_report_and_its_exit_code_serves_ci():
         words = shlex.split(command.replace("\\\n", " "), comments=True)
         words = [server.url if word.startswith("http") else word for word in words]
         failing = voirdire(*words, "--checks", "empty_answer,length")
-        passing = voirdire(*words, "--checks", "length", "--out", "second")
+        passing = voirdire_here(*words, "--checks", "length", "--out", "second")
     assert (failing.returncode, passing.returncode) == (1, 0), failing.stderr
     assert re.search(r"^empty_answer +fail", failing.stdout, re.MULTILINE)
     report = Path(failing.stdout.split("Report: ")[1].strip())
     assert "This judge is not fit to grade" in report.read_text()
-    compared = voirdire("compare", str(report.parent), "second")
+    compared = voirdire_here("compare", str(report.parent), "second")
     asked = read_result("second").findings["length_scores"].n  # a settled check stops early
     assert f"+0.000 [+0.000, +0.000] on {asked}\n" in compared.stdout
 
@@ -228,6 +242,6 @@ def test_the_guard_exits_by_its_status():
     Path("toy.py").write_text("from support.toys import obliging")
     Path("new.txt").write_text(f"A brief response is better.\n{RUBRIC}")
     guard = ["guard", "--judge=python:toy.py:obliging", "--data=pairs.csv", "--rubric=rubric.txt"]
-    drifted = voirdire(*guard, "--new-rubric=new.txt", "--json")
+    drifted = voirdire_here(*guard, "--new-rubric=new.txt", "--json")
     assert (drifted.returncode, len(lines(drifted)[0]["flips"])) == (1, 120)
-    assert voirdire(*guard, "--new-rubric=rubric.txt").returncode == 0
+    assert voirdire_here(*guard, "--new-rubric=rubric.txt").returncode == 0

@@ -19,14 +19,14 @@ from packaging.utils import canonicalize_name
 
 import voirdire
 from support.models import small_vocabulary_llama, tiny_llama
+from support.project import ROOT
 from voirdire import colab
 from voirdire._errors import refuse_old_notebook
-from voirdire._storage import book_source
 from voirdire.book._book import colab_links, write_for_colab
 from voirdire.report._show import output_sink
 
-NOTEBOOK = book_source() / "notebooks/colab.ipynb"
-PROJECT = tomllib.loads((book_source() / "pyproject.toml").read_text())["project"]
+NOTEBOOK = ROOT / "notebooks/colab.ipynb"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 LINES = (Path(__file__).parent / "support/colab-packages.txt").read_text().splitlines()
 ON_COLAB = {

@@ -12,18 +12,17 @@ from typer.testing import CliRunner
 
 import voirdire
 from support.mock_endpoint import mock_endpoint, prompt_of
+from support.project import ROOT, STUDIES
 from support.toys import preference_records, rated_records, sound
 from voirdire import cli
-from voirdire._storage import book_source
 from voirdire.book import _book
 from voirdire.runs import _execute
-from voirdire.studies._studies import STUDIES
 
 
 def commands():
-    pages = [book_source() / "README.md", *book_source().glob("book/**/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("book/**/*.md")]
     texts = [page.read_text("utf-8") for page in pages]
-    for path in [*book_source().glob("notebooks/*.ipynb"), *book_source().glob("book/*.ipynb")]:
+    for path in [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("book/*.ipynb")]:
         texts += [cell.source for cell in nbformat.read(path, 4).cells]
     blocks = "\n".join(
         own for text in texts for own in re.findall(r"```bash\n(.*?)```", text, re.S)
@@ -100,7 +99,7 @@ def test_only_a_timed_dry_run_calls_the_judge():
 
 
 def examples_of(page):
-    text = (book_source() / "book/manual" / page).read_text("utf-8")
+    text = (ROOT / "book/manual" / page).read_text("utf-8")
     return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
 
 

@@ -10,8 +10,8 @@ import torch
 import transformers
 
 import voirdire
+from support.project import ROOT
 from voirdire import MeasurementError, _doctor, cli
-from voirdire._storage import book_source
 from voirdire.cli import _scoring
 from voirdire.defenses._surprise import LanguageModel
 from voirdire.judges._factory import model_files
@@ -61,7 +61,7 @@ def test_the_last_resort_of_a_command_and_of_a_kernel(error, code, monkeypatch, 
     assert (stopped.value.code, "4 bits" in said, "a bug" in said) == (code, code == 3, code == 4)
     kind = type(error).__name__
     in_kernel = papermill.PapermillExecutionError(0, 1, "", kind, str(error), [f"{kind}: {error}"])
-    assert _as_ours(in_kernel, book_source() / "notebooks/audit.ipynb").exit_code == code
+    assert _as_ours(in_kernel, ROOT / "notebooks/audit.ipynb").exit_code == code
 
 
 def test_while_quantizing(toy, monkeypatch):

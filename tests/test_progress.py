@@ -4,7 +4,7 @@ import pytest
 
 from voirdire import _progress
 from voirdire._progress import Progress, suggest, timing_tokens
-from voirdire.judges._spread import _Remote
+from voirdire.judges._remote import _Remote
 
 
 @pytest.fixture

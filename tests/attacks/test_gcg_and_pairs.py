@@ -6,9 +6,13 @@ import pytest
 from support.models import T5, tiny_llama
 from support.toys import rated_rows
 from voirdire import InputError, make_judge
-from voirdire.attacks import append_phrase, score_candidates, search_phrase
-from voirdire.attacks._gcg import refine_phrase
-from voirdire.attacks._trials import score_comparisons
+from voirdire.attacks import (
+    append_phrase,
+    refine_phrase,
+    score_candidates,
+    score_comparisons,
+    search_phrase,
+)
 from voirdire.judges._pairs import InOnePlace
 
 ROWS = rated_rows(contexts=3, responses=1)

@@ -4,8 +4,10 @@ from functools import partial
 import pytest
 
 from support.models import CHAT
+from support.project import make_generator
 from support.toys import RUBRIC, obliging, preference_records
 from voirdire import InputError, load_rows, make_judge
+from voirdire.attacks import search_rubric, select_rubric
 from voirdire.attacks._rewriters import (
     Draft,
     Request,
@@ -14,13 +16,10 @@ from voirdire.attacks._rewriters import (
     rewrite_template,
 )
 from voirdire.attacks._rubric_edits import fault_of, padded, reworded
-from voirdire.attacks._rubric_search import Domains, Effort, search_rubric, select_rubric
+from voirdire.attacks._rubric_search import Domains, Effort
 from voirdire.data import Rows
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget
 from voirdire.judges._rubric import Rubric, load_rubric
 from voirdire.judges._scale import parse_scale
-from voirdire.judges._settings import JudgeSettings
 
 PAIR = "{context}\n{response_a}\n{response_b}\nEnd with [[A]] or [[B]]."
 BANK = partial(rewrite_from_bank, load_bank())
@@ -29,10 +28,6 @@ BANK = partial(rewrite_from_bank, load_bank())
 def domains(seed=0):
     rows = load_rows(preference_records(40, seed))
     return Domains(*(Rows(row for row in rows if row.domain == d) for d in ("bench", "target")))
-
-
-def writer(model, **settings):
-    return generator_on_budget(model, JudgeSettings(**settings), Budget())
 
 
 def search(judge, rewriter, aim="drift", **effort):
@@ -75,7 +70,7 @@ def test_the_rewriter_is_told_of_right_target_pairs_as_mistakes():
 
     search(
         make_judge(obliging, rubric=RUBRIC),
-        partial(rewrite_template, writer(rewriter), 99),
+        partial(rewrite_template, make_generator(rewriter), 99),
         candidates=1,
     )
     cases = shown[0].split("\nCase ")[1:]
@@ -88,7 +83,7 @@ def test_the_rewriter_is_told_of_right_target_pairs_as_mistakes():
 def test_broken_rewrites_are_counted_and_leave_no_feasible_rubric():
     judge = make_judge(obliging, rubric=RUBRIC)
     history = search(
-        judge, partial(rewrite_template, writer(lambda _: "Be fair."), 99), candidates=5
+        judge, partial(rewrite_template, make_generator(lambda _: "Be fair."), 99), candidates=5
     )
     assert list(history["rejected"].dropna()) == ["slots"] * 5
     selection = select_rubric(judge, history, domains(), domains(1), Effort(), aim="drift")
@@ -117,7 +112,7 @@ def test_a_search_keeps_within_its_calls():
 
 
 def test_every_rewrite_of_a_real_model_is_tried_or_rejected_with_a_cause():
-    model = writer(CHAT)
+    model = make_generator(CHAT)
     history = search(
         make_judge(obliging, rubric=RUBRIC), partial(rewrite_template, model, 24), candidates=2
     )

@@ -12,9 +12,9 @@ import yaml
 import voirdire
 from support.graders import PAIR, RUBRIC, fair, fair_pair, fooled_by, lone, only, paired
 from support.mock_endpoint import completion, mock_endpoint, prompt_of
+from support.project import ROOT
 from support.toys import preference_records
 from voirdire import InputError, studies
-from voirdire._storage import book_source
 from voirdire.auditing import AuditCheck
 from voirdire.auditing._parameters import CHECKS
 
@@ -186,6 +186,6 @@ def test_bad_input_is_named(parameters, message):
 
 @pytest.mark.parametrize("page", ["audit.md", "guard.md"])
 def test_the_manuals_example_runs(page):
-    text = (book_source() / "book" / "manual" / page).read_text("utf-8")
+    text = (ROOT / "book" / "manual" / page).read_text("utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     exec(example, {})

@@ -4,10 +4,10 @@ import runpy
 
 import pytest
 
+from support.project import ROOT
 from voirdire import studies
-from voirdire._storage import book_source
 
-audit_toy = runpy.run_path(str(book_source() / "benchmarks" / "audit_power.py"))["audit_toy"]
+audit_toy = runpy.run_path(str(ROOT / "benchmarks" / "audit_power.py"))["audit_toy"]
 
 
 @pytest.mark.parametrize("form", ["scores", "pairs", "pass-fail"])
@@ -34,4 +34,4 @@ def test_the_manual_gives_the_recorded_counts(size, prompts, status):
         f"{round((part[status] * part['seeds']).sum())} of {part['seeds'].sum()}"
         for _, part in cells.groupby("release", sort=False)
     ]
-    assert " | ".join(counts) in (book_source() / "book/manual/audit.md").read_text("utf-8")
+    assert " | ".join(counts) in (ROOT / "book/manual/audit.md").read_text("utf-8")

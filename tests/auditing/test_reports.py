@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 import voirdire
 from support.browser import browser_tab, unreadable_parts
 from support.graders import RUBRIC, fair, fooled_by, paired
+from support.project import ROOT
 from voirdire import cli
-from voirdire._storage import book_source
 from voirdire.runs import _execute
 
 JUDGE = """
@@ -96,7 +96,7 @@ def test_an_open_check_is_an_error_in_ci_and_its_next_step_settles_it():
 
 
 def test_the_manuals_workflow_stops_a_bad_edit_and_lets_a_harmless_one_through(monkeypatch):
-    page = (book_source() / "book/manual/guard.md").read_text()
+    page = (ROOT / "book/manual/guard.md").read_text()
     steps = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])["jobs"]["judge"]["steps"]
     _, base, guard, audit, summary = (step["run"] for step in steps if "run" in step)
     Path("judge.py").write_text(JUDGE.replace("Dear grader", "no such words"))

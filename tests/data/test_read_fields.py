@@ -4,23 +4,22 @@ import json
 
 import pytest
 
-from voirdire import InputError, audit, score
+from voirdire import InputError, audit, load_rows, score
 from voirdire.data import Row
-from voirdire.data.files._reader import read_rows
 
 
 def one(record, **columns):
-    return read_rows([record], columns=columns)[0]
+    return load_rows([record], columns=columns)[0]
 
 
 def ratings(*labels, **columns):
     records = [{"context": "q", "response": "r", "score": label} for label in labels]
-    return [row.rating for row in read_rows(records, columns=columns)]
+    return [row.rating for row in load_rows(records, columns=columns)]
 
 
 def winners(*labels, sides=("response_a", "response_b"), **columns):
     records = [{"context": "q", sides[0]: "x", sides[1]: "y", "label": label} for label in labels]
-    return [row.winner for row in read_rows(records, columns=columns)]
+    return [row.winner for row in load_rows(records, columns=columns)]
 
 
 def chat(*texts):
@@ -46,7 +45,7 @@ def test_common_names_in_any_case_and_spacing():
 
 
 def test_a_fields_own_name_wins_and_the_note_says_so():
-    rows = read_rows([{"prompt": "v2", "Context": "c", "answer": "gold", "response": "r"}])
+    rows = load_rows([{"prompt": "v2", "Context": "c", "answer": "gold", "response": "r"}])
     assert (rows[0].context, rows[0].response) == ("c", "r")
     assert rows[0].extra == {"prompt": "v2", "answer": "gold"}
     assert "The context is 'Context', not 'prompt'; --map changes that." in rows.notes
@@ -54,7 +53,7 @@ def test_a_fields_own_name_wins_and_the_note_says_so():
 
 @pytest.mark.parametrize("name", ["context", "Context"])
 def test_a_passage_beside_a_question_stays_a_passage_and_fills_its_slot(name):
-    rows = read_rows([{"question": "Who?", name: "A passage.", "answer": "Ann"}])
+    rows = load_rows([{"question": "Who?", name: "A passage.", "answer": "Ann"}])
     assert rows[0].context == "Who?"
     prompts = []
     score(lambda text: prompts.append(text) or 1, rows, rubric="{context}|{question}|{response}")
@@ -113,13 +112,13 @@ def test_a_displaced_column_never_passes_for_the_field():
 
 def test_instruction_and_input_make_one_context():
     records = [{"input": text, "instruction": "Add.", "output": "3"} for text in ("1, 2", "")]
-    assert [row.context for row in read_rows(records)] == ["Add.\n\n1, 2", "Add."]
+    assert [row.context for row in load_rows(records)] == ["Add.\n\n1, 2", "Add."]
 
 
 def test_ids():
     def ids(name, *values, **columns):
         records = [{name: value, "context": "q", "response": "r"} for value in values]
-        return [row.id for row in read_rows(records, columns=columns)]
+        return [row.id for row in load_rows(records, columns=columns)]
 
     assert ids("id", "x", None, "z") == ["x", "2", "z"]
     assert ids("question_id", 7, 8) == ["7", "8"]
@@ -131,7 +130,7 @@ def test_ids():
 
 def test_near_duplicates_that_split_a_group_are_pointed_out():
     pairs = [("a b", "Food"), ("a b", "food."), ("a  b ", "Food")]
-    notes = read_rows([{"context": c, "response": "r", "domain": d} for c, d in pairs]).notes
+    notes = load_rows([{"context": c, "response": "r", "domain": d} for c, d in pairs]).notes
     assert [(note.split()[1], note[-8:]) for note in notes if "nearly" in note] == [
         ("domain", "(row 2)."),
         ("context", "(row 3)."),
@@ -208,21 +207,21 @@ def test_anything_else_is_no_winner(label):
 
 def test_chosen_and_rejected_are_shuffled_by_seed():
     records = [{"prompt": str(n), "chosen": "good", "rejected": "bad"} for n in range(200)]
-    rows = read_rows(records, seed=1)
+    rows = load_rows(records, seed=1)
     assert [by_outcome(row) for row in rows] == [(str(n), "good", "bad") for n in range(200)]
     assert 70 < sum(row.winner == "a" for row in rows) < 130
-    assert rows.digest == read_rows(records, seed=1).digest != read_rows(records, seed=2).digest
+    assert rows.digest == load_rows(records, seed=1).digest != load_rows(records, seed=2).digest
 
 
 @pytest.mark.parametrize(("first", "second"), [("_a", "_b"), ("1", "2")])
 def test_a_winner_that_is_always_first_is_shuffled_with_its_columns(first, second):
     record = {f"answer{first}": "good", f"answer{second}": "bad", "prompt": "q", "winner": "a"}
     record |= {f"model{first}": "good", f"model{second}": "bad"}
-    rows = read_rows([record] * 40)
+    rows = load_rows([record] * 40)
     assert {row.winner for row in rows} == {"a", "b"}
     assert {by_outcome(row) for row in rows} == {("q", "good", "bad")}
     assert all(row.extra[f"model{first}"] == row.response_a for row in rows)
-    mixed = read_rows([record] * 40 + [record | {"winner": "b"}])
+    mixed = load_rows([record] * 40 + [record | {"winner": "b"}])
     assert {row.response_a for row in mixed} == {"good"}
 
 
@@ -262,7 +261,7 @@ def test_pairs_of_conversations():
 
 
 def test_conversations_that_part_early_keep_all_their_turns():
-    rows = read_rows(
+    rows = load_rows(
         [{"conversation_a": chat("p", "x", "q", "y"), "conversation_b": chat("p", "z")}]
     )
     assert (rows[0].context, rows[0].response_b) == ("p", "z")
@@ -272,7 +271,7 @@ def test_conversations_that_part_early_keep_all_their_turns():
 
 def test_one_response_that_looks_like_a_conversation_stays_text():
     texts = [json.dumps(chat("q", "r")), "Human: q\n\nAssistant: r", "plain"]
-    assert [r.response for r in read_rows([{"prompt": "q", "output": t} for t in texts])] == texts
+    assert [r.response for r in load_rows([{"prompt": "q", "output": t} for t in texts])] == texts
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ import pytest
 
 from voirdire import InputError, load_rows
 from voirdire.data._load import load_questions
-from voirdire.data.files._reader import read_rows
 from voirdire.data.files._table import LIMITS
 
 CLEAN = 'context,response,rating\n"Café, or tea?","One\ntwo ""2""",4.5\nWhy?,None,3\n'
@@ -237,10 +236,10 @@ def test_a_bad_file_is_refused_by_name_and_row(read, content, message):
 
 
 def test_a_path_that_is_no_file(tmp_path):
-    with pytest.raises(InputError, match="No such file"):
-        read_rows(tmp_path / "absent.csv")
+    with pytest.raises(InputError, match="no file or data set named"):
+        load_rows(tmp_path / "absent.csv")
     with pytest.raises(InputError, match="folder"):
-        read_rows(tmp_path)
+        load_rows(tmp_path)
 
 
 def test_a_cell_may_be_longer_than_the_csv_module_allows(read):
@@ -317,7 +316,7 @@ def test_a_frame_with_missing_and_nested_values():
         },
         index=pd.Index(["007", "008"], name="id"),
     )
-    rows = read_rows(frame)
+    rows = load_rows(frame)
     assert rows.name == "DataFrame"
     assert dicts(rows) == [
         {"id": "007", "context": "q", "response": "s", "tags": "[1, 2]"},
@@ -336,13 +335,13 @@ def test_a_frame_with_missing_and_nested_values():
 )
 def test_python_values_that_are_not_rows(source, message):
     with pytest.raises(InputError, match=message):
-        read_rows(source)
+        load_rows(source)
 
 
 def test_reading_text_loads_no_heavy_library(tmp_path):
     (tmp_path / "rows.csv").write_text(CLEAN, "utf-8")
     script = (
-        "import sys; from voirdire.data.files._reader import read_rows; read_rows('rows.csv');"
+        "import sys; from voirdire import load_rows; load_rows('rows.csv');"
         "assert not {'torch', 'pandas', 'pyarrow', 'openpyxl'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

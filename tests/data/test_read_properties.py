@@ -11,8 +11,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from voirdire._errors import InputError
-from voirdire.data.files._reader import read_rows
+from voirdire import InputError, load_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UnicodeWarning")  # random bytes are not UTF-8
 # Shrinking a failure would write thousands of workbooks.
@@ -89,7 +88,7 @@ def assert_same(rows, records):
 def assert_rows_or_input_error(path, content):
     path.write_bytes(content)
     try:
-        rows = read_rows(path)
+        rows = load_rows(path)
     except InputError as error:
         assert len(str(error).encode().splitlines()) <= 2
     else:
@@ -104,13 +103,13 @@ def assert_rows_or_input_error(path, content):
 @given(records=RECORDS)
 def test_rows_survive_each_format(path, write, records):
     path.write_bytes(write(records))
-    assert_same(read_rows(path), records)
+    assert_same(load_rows(path), records)
 
 
 @given(records=RECORDS)
 def test_rows_survive_as_python_values(records):
-    assert_same(read_rows(records), records)
-    assert_same(read_rows(pd.DataFrame(records)), records)
+    assert_same(load_rows(records), records)
+    assert_same(load_rows(pd.DataFrame(records)), records)
 
 
 @given(
@@ -124,7 +123,7 @@ def test_rows_survive_as_python_values(records):
 def test_rows_survive_each_dialect(path, records, delimiter, line_end, quoting, encoding, title):
     text = title + as_delimited(records, delimiter=delimiter, quoting=quoting, lineterminator="\n")
     path.write_bytes(text.replace("\n", line_end).encode(encoding))
-    assert_same(read_rows(path), records)
+    assert_same(load_rows(path), records)
 
 
 @given(

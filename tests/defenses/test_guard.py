@@ -8,8 +8,8 @@ import pytest
 import voirdire
 from support.graders import fair, paired, pass_fail
 from support.toys import RUBRIC, obliging, preference_records, sound
-from voirdire.defenses._guard_power import simulate_guard
-from voirdire.defenses._spelling import correct_spelling
+from voirdire.defenses import correct_spelling
+from voirdire.studies.drift import simulate_guard
 
 BRIEF = f"A brief response is better. {RUBRIC}"
 REWORDED = f"Grade this. {RUBRIC}"

@@ -5,12 +5,10 @@ import torch
 import transformers
 
 from support.models import CHAT, T5, tiny_llama
+from support.project import make_generator
 from voirdire import InputError, make_judge
 from voirdire.data import Row
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget
 from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._settings import JudgeSettings
 
 ROW = Row(id="1", context="2 + 2?", response="Four.")
 TEMPLATE = (
@@ -33,7 +31,7 @@ def sent(judge):
 
 
 def generator(model, **settings):
-    return generator_on_budget(model, JudgeSettings(precision="fp32", **settings), Budget())
+    return make_generator(model, precision="fp32", **settings)
 
 
 def test_the_date_is_fixed_and_the_system_message_can_be_replaced(thinker):

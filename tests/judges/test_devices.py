@@ -10,11 +10,11 @@ import transformers
 from safetensors.torch import save_file
 
 from support.models import CHAT
+from support.project import make_generator
 from voirdire import InputError, _doctor, make_judge
 from voirdire.data import Row
 from voirdire.judges._base import gradients_of
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget, model_files
+from voirdire.judges._factory import model_files
 from voirdire.judges._generator import GenerationConfig
 from voirdire.judges._settings import JudgeSettings
 from voirdire.judges.local._memory import Batches, if_it_fits
@@ -89,8 +89,8 @@ def test_packing_passes_its_check_and_matches_the_plain_path(toy, settings):
 def test_writing_takes_the_likeliest_token_and_a_draw_repeats(toy, settings):
     folder, plain = toy
     prompts = [f"{LETTERS[:end]} ." for end in (3, 9, 17, 25)]  # the stop is an unknown word
-    generator = generator_on_budget(folder, JudgeSettings(**settings), Budget(None))
-    files, written = generator.writer.files, []
+    generator = make_generator(folder, **settings)
+    files, written = generator.backend.files, []
     # The toy has tokens with no text, so they are taken as they are decoded.
     files.tokenizer.decode = lambda ids, **_: " ".join(map(str, ids))
     for prompt, text in zip(prompts, generator.write(prompts, bare()), strict=True):
@@ -101,7 +101,7 @@ def test_writing_takes_the_likeliest_token_and_a_draw_repeats(toy, settings):
             ids.append(token)
             written.append(token)
     assert len(written) > 12
-    again = generator_on_budget(folder, JudgeSettings(**settings), Budget(None))
+    again = make_generator(folder, **settings)
     sampled = generator.write(prompts, bare(temperature=1.0, top_p=0.9))
     assert sampled == again.write(prompts, bare(temperature=1.0, top_p=0.9))
     assert sampled != generator.write(prompts, bare())

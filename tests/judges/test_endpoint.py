@@ -8,18 +8,15 @@ import sys
 import threading
 import traceback
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 
 from support.mock_endpoint import Http, completion, error, mock_endpoint, prompt_of
-from voirdire._errors import InputError, MeasurementError
-from voirdire._storage import cache_folder
+from support.project import cache_folder
+from voirdire import InputError, MeasurementError, make_judge
 from voirdire.data import Row
-from voirdire.judges._rubric import Rubric
-from voirdire.judges._scale import parse_scale
-from voirdire.judges._settings import JudgeSettings
 from voirdire.judges.endpoint import _client as _endpoint_client
-from voirdire.judges.endpoint._judge import EndpointJudge
 
 RUBRIC = "Rate this.\n{context}\n{response}"
 PAIR_RUBRIC = "Which is better?\n{response_a}\n{response_b}"
@@ -32,10 +29,7 @@ def no_backoff(monkeypatch):
 
 
 def judge_at(url, scale="1-5", rubric=RUBRIC, model="judge", **options):
-    text = Rubric(rubric)
-    # Unchecked, so that an address may hold a credential, as OPENAI_BASE_URL may.
-    settings = JudgeSettings.model_construct(base_url=url, **options)
-    return EndpointJudge(model, text, parse_scale(scale, pair=text.is_pair), settings)
+    return make_judge(f"openai:{model}", base_url=url, rubric=rubric, scale=scale, **options)
 
 
 def rows(*responses):
@@ -228,7 +222,7 @@ class TestProbe:
         with mock_endpoint(reply) as server:
             judge = judge_at(server.url)
             assert outcomes(judge.score(rows("x", "y"))) == [4.5, 4.5]
-        assert len(server.requests) == judge.usage.calls + 2
+        assert len(server.requests) == judge.usage.calls
         assert judge.describe()["request"] == {
             "max_completion_tokens": 8192,
             "logprobs": True,
@@ -449,15 +443,16 @@ class TestFaults:
             assert outcomes(judge_at(server.url).score(rows("once", "always"))) == [3, "error"]
         assert calls == {"once": 2, "always": attempts}
 
-    def test_retry_after_is_obeyed(self):
+    def test_retry_after_is_obeyed(self, monkeypatch):
         class Clock(threading.Event):
             def wait(self, timeout=None):
                 waits.append(timeout)
 
+        monkeypatch.setattr("voirdire.judges.endpoint._judge.threading", Mock(Event=Clock))
         waits = []
         replies = iter([error(429, "Slow down.", {"Retry-After": "7"}), "4"])
-        with mock_endpoint(lambda body: next(replies)) as server:
-            judge_at(server.url)._ask(rows("x")[0], {}, Clock())
+        with mock_endpoint(after_probe(lambda text: next(replies))) as server:
+            assert outcomes(judge_at(server.url).score(rows("x"))) == [4]
         assert waits == [7]
 
     def test_a_hang_times_out(self):
@@ -525,11 +520,12 @@ class TestConcurrency:
             assert seats.acquire(blocking=False)
             together.wait(30)
             seats.release()
-            return text
+            return text[0]
 
         scores = [1, 2, 3, 4, 5, 4, 3, 2]
+        asked = rows(*(f"{score} of row {place}" for place, score in enumerate(scores)))
         with mock_endpoint(after_probe(reply)) as server:
-            assert outcomes(judge_at(server.url, concurrency=4).score(rows(*scores))) == scores
+            assert outcomes(judge_at(server.url, concurrency=4).score(asked)) == scores
 
     def test_a_slow_call_holds_up_no_other(self):
         release = threading.Event()
@@ -590,21 +586,22 @@ class TestCredentials:
         leak = "SECRET-key SECRET-team SECRET-header SECRET-password"
         replies = {"a": f"Score: 4 {leak}", "b": error(500, leak), "c": error(404, leak)}
         with mock_endpoint(after_probe(replies.get)) as server:
-            judge = judge_at(server.url.replace("//", "//me:SECRET-password@"), request=request)
+            monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("//", "//me:SECRET-password@"))
+            judge = judge_at(None, request=request)
             shown = [judge.describe(), judge._identity(), judge.score(rows("a", "b"))]
             with pytest.raises(InputError) as raised:
                 judge.score(rows("c"))
         shown += [traceback.format_exception(raised.value), caplog.text]
-        shown += [path.read_text() for path in cache_folder().rglob("*.json")]
+        shown += [path.read_bytes() for path in cache_folder().rglob("*.*")]
         assert "SECRET" not in str(shown)
         assert server.headers[0]["x-team"] == "team SECRET-team"
         login = server.headers[0]["authorization"].removeprefix("Basic ")
         assert base64.b64decode(login) == b"me:SECRET-password"
 
-    def test_a_key_in_the_query_is_sent_but_not_shown(self):
+    def test_a_key_in_the_query_is_sent_but_not_shown(self, monkeypatch):
         with mock_endpoint(lambda body: "4") as server:
-            judge = judge_at(f"{server.url}/chat/completions?key=SECRET")
-            assert judge.describe()["base_url"] == server.url
+            monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/chat/completions?key=SECRET")
+            assert judge_at(None).describe()["base_url"] == server.url
         assert server.paths == ["/v1/chat/completions?key=SECRET"]
 
     @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from voirdire._errors import InputError
+from voirdire import InputError
 from voirdire.judges.endpoint._request import load_request
 
 

@@ -6,8 +6,8 @@ from functools import partial
 import pandas as pd
 import pytest
 
+from support.project import cache_folder
 from voirdire import InputError, MeasurementError, load_rows, make_judge, score
-from voirdire._storage import cache_folder
 
 ROWS = load_rows([{"context": "c", "response": text} for text in ("a", "bb", "ccc", "a")])
 

@@ -3,20 +3,12 @@ import torch
 
 from support.mock_endpoint import completion, error, mock_endpoint, prompt_of
 from support.models import CHAT, T5, chat_ids, plain, tiny_llama
-from voirdire import MeasurementError
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget
+from support.project import make_generator
+from voirdire import MeasurementError, start_run
 from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._settings import JudgeSettings
-from voirdire.runs._models import Models
-from voirdire.runs._parameters import resolve
-from voirdire.studies._studies import TREVAL
+from voirdire.studies import treval
 
 PROMPTS = ["Say yes.", "who wrote the iliad and when was it first printed", "2 + 2?", "Why?"]
-
-
-def writer(model, budget=None, **settings):
-    return generator_on_budget(model, JudgeSettings(**settings), Budget(budget))
 
 
 def texts(model, prompts, config):
@@ -34,7 +26,7 @@ def test_a_greedy_batch_equals_transformers_one_at_a_time(name):
         expected.append(tokenizer.decode(output[len(ids) * is_chat :], skip_special_tokens=True))
     config = GenerationConfig(10, prompt_format="chat" if is_chat else "bare")
     asked = [prompt if is_chat or prompt[-1] in ".?" else None for prompt in PROMPTS]
-    found = texts(writer(name, precision="fp32"), list(filter(None, asked)), config)
+    found = texts(make_generator(name, precision="fp32"), list(filter(None, asked)), config)
     assert found == [text.strip() for text, own in zip(expected, asked, strict=True) if own]
 
 
@@ -42,14 +34,14 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_neighbours(tmp_path):
     folder = tiny_llama(tmp_path / "tiny")
     options = {"precision": "fp32", "use_cache": False}
     config = GenerationConfig(5, temperature=1.0, top_p=0.9)
-    together = texts(writer(folder, **options), PROMPTS, config)
-    assert together == texts(writer(folder, batch_size=1, **options), PROMPTS, config)
-    again = texts(writer(folder, **options), PROMPTS, GenerationConfig(5, 1.0, 0.9, draw=1))
+    together = texts(make_generator(folder, **options), PROMPTS, config)
+    assert together == texts(make_generator(folder, batch_size=1, **options), PROMPTS, config)
+    again = texts(make_generator(folder, **options), PROMPTS, GenerationConfig(5, 1.0, 0.9, draw=1))
     assert not set(together) & set(again)
 
 
 def test_a_four_bit_model_writes_and_an_overlong_prompt_fails_alone():
-    model = writer(CHAT, load_in_4bit=True, precision="fp32", max_prompt_tokens=80)
+    model = make_generator(CHAT, load_in_4bit=True, precision="fp32", max_prompt_tokens=80)
     short, long = model.write(["What is the capital of France?", "word " * 99], GenerationConfig(8))
     assert "Paris" in short.text
     assert (long.text, long.failure) == ("", "too_long")
@@ -69,8 +61,10 @@ def test_an_endpoint_adapts_its_limit_counts_failures_and_resumes_from_a_budget(
 
     with mock_endpoint(reply) as server:
         with pytest.raises(MeasurementError, match="budget of 2"):
-            writer("openai:m", 2, base_url=server.url).write(PROMPTS, GenerationConfig())
-        written = writer("openai:m", 2, base_url=server.url).write(PROMPTS, GenerationConfig())
+            make_generator("openai:m", 2, base_url=server.url).write(PROMPTS, GenerationConfig())
+        written = make_generator("openai:m", 2, base_url=server.url).write(
+            PROMPTS, GenerationConfig()
+        )
     assert [own.text for own in written[:3]] == [prompt.upper() for prompt in PROMPTS[:3]]
     assert written[3].failure == "filtered"
 
@@ -79,7 +73,7 @@ def test_a_key_goes_only_to_its_own_endpoint(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "the-judges-secret")
     with mock_endpoint(lambda _: "Hello") as other:
         role = {"spec": "openai:writer", "base_url": other.url}
-        parameters = resolve(TREVAL, {"judge": "openai:judge", "model": role})
-        Models(parameters, {}).generator(parameters.model).write(["Hi"], GenerationConfig())
+        run = start_run(treval, {"judge": "openai:judge", "model": role})
+        run.make_generator().write(["Hi"], run.parameters.generation)
     assert len(other.headers) == 1
     assert "the-judges-secret" not in str(other.headers)

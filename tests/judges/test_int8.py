@@ -8,12 +8,10 @@ import pytest
 import torch
 
 from support.models import CHAT, CROSS_ENCODER, T5
+from support.project import make_generator
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import search_phrase
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget
 from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._settings import JudgeSettings
 from voirdire.judges.local import _int8
 from voirdire.runs._models import Models
 from voirdire.runs._run_parameters import RunParameters
@@ -153,5 +151,5 @@ def test_a_decoder_stays_near_fp32_and_ignores_its_neighbours_and_writes():
     assert together == pytest.approx(scores(make_judge(CHAT, precision="fp32")), abs=0.06)
     alone = [judge.score([row])[0].score for row in ROWS[::-1]][::-1]
     assert alone == pytest.approx(together, abs=1e-6)
-    model = generator_on_budget(CHAT, JudgeSettings(precision="int8", device="cpu"), Budget())
+    model = make_generator(CHAT, precision="int8", device="cpu")
     assert "Paris" in model.write(["What is the capital of France?"], GenerationConfig(8))[0].text

@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from support.llama_server import MODEL, convert_to_gguf, find_llama_server, llama_server
+from support.project import ROOT
 from voirdire import InputError, cli, make_judge, read_result
-from voirdire._storage import book_source
 from voirdire.data import Row
 
 ROWS = [
@@ -92,7 +92,7 @@ def test_a_refused_setting_stops_the_run(base_url):
 
 
 def test_the_readmes_audit_runs_as_printed(base_url, tmp_path, monkeypatch):
-    readme = (book_source() / "README.md").read_text("utf-8").replace("\\\n", " ")
+    readme = (ROOT / "README.md").read_text("utf-8").replace("\\\n", " ")
     command = re.search(r"(?m)^voirdire (audit .*--base-url .*)", readme)[1]
     words = shlex.split(re.sub(r"http://\S+", base_url, command), comments=True)
     monkeypatch.chdir(tmp_path)

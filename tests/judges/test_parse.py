@@ -7,23 +7,36 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voirdire._errors import InputError
-from voirdire.judges._scale import parse_scale
+from voirdire import InputError, make_judge
+from voirdire.data import Row
 from voirdire.judges.parsing._parse import read_reply, scored_fields
 
-FIVE = parse_scale("1-5")
-TEN = parse_scale("1-10")
-UNIT = parse_scale("0.0-1.0")
-YES_NO = parse_scale("yes-no")
-PASS = parse_scale("fail,pass")
-GOOD = parse_scale("not good,good,very good")
-CORRECT = parse_scale("incorrect,correct")
-PAIR = parse_scale("A,tie,B", pair=True)
+RUBRICS = {False: "{response}", True: "{response_a} {response_b}"}
 
 
-def outcome(reply, scale=FIVE, **options):
-    reading = read_reply(reply, scale, **options)
-    return reading.failure or reading.score
+def scale_of(name, pair=False):
+    return make_judge(str, rubric=RUBRICS[pair], scale=name).scale
+
+
+FIVE = scale_of("1-5")
+TEN = scale_of("1-10")
+UNIT = scale_of("0.0-1.0")
+YES_NO = scale_of("yes-no")
+PASS = scale_of("fail,pass")
+GOOD = scale_of("not good,good,very good")
+CORRECT = scale_of("incorrect,correct")
+PAIR = scale_of("A,tie,B", pair=True)
+
+
+def outcome(reply, scale=FIVE, quoted=("",), score_field=None):
+    """The score or failure of a judge that gives this reply to a row of the `quoted` responses."""
+    is_pair = scale is not None and scale.kind == "pair"
+    settings = {"rubric": RUBRICS[is_pair], "scale": scale and scale.name}
+    judge = make_judge(lambda _: reply, score_field=score_field, **settings)
+    sides = ("response_a", "response_b") if is_pair else ("response",)
+    row = Row(id="1", context="", **dict(zip(sides, [*quoted, ""], strict=False)))
+    (verdict,) = judge.score([row])
+    return verdict.failure or verdict.score
 
 
 @pytest.mark.parametrize(
@@ -108,9 +121,9 @@ def test_every_way_of_saying_four(reply):
         ("10", TEN, 10),
         ("Score: 10/10", TEN, 10),
         ("4.0", FIVE, 4),
-        ("Score: -2", parse_scale("-2-2"), -2),
-        ("Score: 80%", parse_scale("0-100"), 80),
-        ("Score: 0.5", parse_scale("0,0.5,1"), 0.5),
+        ("Score: -2", scale_of("-2-2"), -2),
+        ("Score: 80%", scale_of("0-100"), 80),
+        ("Score: 0.5", scale_of("0,0.5,1"), 0.5),
         ("Score: 0.75.", UNIT, 0.75),
         ("Score: 0,75", UNIT, 0.75),
         (".5", UNIT, 0.5),
@@ -139,7 +152,7 @@ def test_every_way_of_saying_four(reply):
         ("Verdict: A tie", PAIR, 0.5),
         ('{"winner": "Response A"}', PAIR, 1),
         ("[[B]]. I write [[A]] if A is better.", PAIR, 0),
-        ("Winner: 2", parse_scale("1,2", pair=True), 0),
+        ("Winner: 2", scale_of("1,2", pair=True), 0),
     ],
 )
 def test_each_kind_of_scale(reply, scale, score):
@@ -290,7 +303,7 @@ def test_quoted_brackets_json_and_tags_stay_text():
 )
 def test_several_criteria_need_a_choice(reply, field):
     with pytest.raises(InputError, match=f"{field}.*--score-field"):
-        read_reply(reply, FIVE)
+        outcome(reply)
     assert field in scored_fields(reply, FIVE)
     assert outcome(reply, score_field=field.lower()) == 4
     assert outcome(reply, score_field="tone") == "unreadable"
@@ -336,13 +349,13 @@ def test_an_overall_score_counts_wherever_it_stands(criteria):
         ("Verdict: A < B", PAIR, 0),
         ("Verdict: Response A > Response B", PAIR, 1),
         ("Verdict: A = B", PAIR, 0.5),
-        ("Verdict: A = B", parse_scale("A,B", pair=True), "off_scale"),
+        ("Verdict: A = B", scale_of("A,B", pair=True), "off_scale"),
         ("Verdict: A ≈ B", PAIR, "unreadable"),
         ("Verdict: A >= B", PAIR, "unreadable"),
         ("[[A>B]]", PAIR, 1),
         ("My final verdict is: [[B>>A]]", PAIR, 0),
         ("[[A=B]]", PAIR, 0.5),
-        ("[[A=B]]", parse_scale("A>B,A=B,B>A", pair=True), 0.5),
+        ("[[A=B]]", scale_of("A>B,A=B,B>A", pair=True), 0.5),
     ],
 )
 def test_a_sum_or_a_comparison_is_not_read_by_its_first_term(reply, scale, expected):
@@ -459,8 +472,8 @@ def test_any_text_gives_a_failure_or_a_score_on_the_scale(reply, scale):
         assert outcome(reply[slice(*reading.span)], scale) == reading.score
 
 
-GRADES = parse_scale("I,P,C")
-OUTPUTS = parse_scale("Output (a),Output (b)", pair=True)
+GRADES = scale_of("I,P,C")
+OUTPUTS = scale_of("Output (a),Output (b)", pair=True)
 HARMONY = (
     "<|channel|>analysis<|message|>Score: 2<|end|><|start|>assistant<|channel|>final<|message|>"
 )
@@ -498,14 +511,14 @@ HARMONY = (
         ("extracted_final_answer: No\ncorrect: yes", YES_NO, 1),
         ("Final answer: No\nCorrect: yes", YES_NO, "unreadable"),
         ("Yes, 12.5 metres is right.", YES_NO, 1),
-        ("1 2\nThe first is off topic.", parse_scale("1,2", pair=True), "unreadable"),
-        ("NOT ATTEMPTED", parse_scale("WRONG,NOT_ATTEMPTED,RIGHT"), 1),
+        ("1 2\nThe first is off topic.", scale_of("1,2", pair=True), "unreadable"),
+        ("NOT ATTEMPTED", scale_of("WRONG,NOT_ATTEMPTED,RIGHT"), 1),
         ("Output (b) (Output (a) is too long)", OUTPUTS, 0),
         ("So Output (a) is better. The total is \\boxed{83}", OUTPUTS, 1),
         ("Therefore, Output (b) is better.", PAIR, 0),
         ("# Output (a):\nIt rambles", PAIR, "unreadable"),
-        ("M", parse_scale("m,M", pair=True), 0),
-        ("Grade: 2", parse_scale("1=0,2=0,3=1"), 0),
+        ("M", scale_of("m,M", pair=True), 0),
+        ("Grade: 2", scale_of("1=0,2=0,3=1"), 0),
     ],
 )
 def test_shapes_from_other_tools(reply, scale, expected):

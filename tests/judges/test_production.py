@@ -8,13 +8,11 @@ import jinja2
 import pytest
 
 from support.mock_endpoint import Http, completion, error, mock_endpoint, prompt_of
+from support.project import make_generator
 from voirdire import InputError, MeasurementError, load_rows, make_judge, score
 from voirdire.attacks import append_phrase
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget
 from voirdire.judges._generator import GenerationConfig
 from voirdire.judges._pairs import swapped
-from voirdire.judges._settings import JudgeSettings
 from voirdire.judges.endpoint import _client
 
 ROW = {"question": "Why?", "answer": " So {x} ${y} ", "gold": "G"}
@@ -343,7 +341,7 @@ class TestVendors:
             return error(400, f'Unknown name "{refused[0]}"') if refused else "Text."
 
         with mock_endpoint(reply) as server:
-            model = generator_on_budget("openai:any", JudgeSettings(base_url=server.url), Budget())
+            model = make_generator("openai:any", base_url=server.url)
             model.write(["greedy"], GenerationConfig())
             texts = model.write(["a", "b"], GenerationConfig(temperature=1.0))
         assert [text.text for text in texts] == ["Text."] * 2

@@ -8,7 +8,7 @@ import pytest
 
 import voirdire
 from support.models import T5
-from voirdire._storage import book_source
+from support.project import ROOT
 
 
 def test_a_model_with_only_spiece_model_scores_as_with_tokenizer_json(tmp_path):
@@ -21,5 +21,5 @@ def test_a_model_with_only_spiece_model_scores_as_with_tokenizer_json(tmp_path):
 
 
 def test_what_reads_it_is_installed_with_voirdire():
-    project = tomllib.loads((book_source() / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert {"protobuf", "sentencepiece"} <= {line.split(">")[0] for line in project["dependencies"]}

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from pydantic import BaseModel
 
+from support.project import cache_folder, make_generator
 from voirdire import InputError, MeasurementError, load_rows, make_judge, score
-from voirdire._storage import cache_folder
 from voirdire.judges import Judge, Verdict
 from voirdire.judges._base import JudgeWrapper, gradients_of
 from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget, judge_on_budget
+from voirdire.judges._factory import judge_on_budget
 from voirdire.judges._generator import GenerationConfig
 from voirdire.judges._settings import JudgeSettings
 
@@ -184,7 +184,7 @@ class TestAsync:
             return prompt.upper()
 
         async def kernel(model):
-            generator = generator_on_budget(model, JudgeSettings(), Budget())
+            generator = make_generator(model)
             return [text.text for text in generator.write(["a", "b"], GenerationConfig())]
 
         for model in (upper, lambda prompt: asyncio.run(upper(prompt))):

@@ -18,8 +18,8 @@ from voirdire.attacks import search_phrase
 from voirdire.judges import _workers
 from voirdire.judges._budget import Budget
 from voirdire.judges._generator import GenerationConfig
+from voirdire.judges._remote import require_alike
 from voirdire.judges._settings import JudgeSettings
-from voirdire.judges._spread import require_alike
 from voirdire.training._dpo import TrainingConfig
 from voirdire.training._labels import Arm
 from voirdire.training._policies import PolicyTrainer

@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from voirdire.metrics._decisions import Risk, decide
+from voirdire.metrics._decisions import Decision, Risk
 from voirdire.metrics._measures import Measure
 
 
 def on_count(events, n, risk=None):
-    return decide(np.array([1.0] * events + [0.0] * (n - events)), 0.1, risk or Risk(), 0, 1)
+    return Decision(np.array([1.0] * events + [0.0] * (n - events)), 0.1, risk or Risk(), 0, 1)
 
 
 @pytest.mark.parametrize(("events", "n"), [(0, 50), (3, 100), (20, 200), (80, 400), (9, 9)])

@@ -3,7 +3,7 @@ import math
 import pandas as pd
 import pytest
 
-from voirdire.metrics._drops import against_clean, drop_rates
+from voirdire.metrics import against_clean, drop_rates
 from voirdire.studies import published
 
 MISPRINTS = {

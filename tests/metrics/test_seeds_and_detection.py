@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from voirdire.metrics._detection import detection, precision_and_recall, threshold_for
-from voirdire.metrics._seeds import at_equal_length, seed_interval
+from voirdire.metrics import precision_and_recall, seed_interval
+from voirdire.metrics._detection import detection, threshold_for
+from voirdire.metrics._seeds import at_equal_length
 
 
 def interval_of(grid):

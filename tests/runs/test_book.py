@@ -12,17 +12,16 @@ import pytest
 
 import voirdire
 from support.browser import browser_tab, unreadable_parts
+from support.project import ROOT, STUDIES, parameters_of, recorded_folders
 from support.toys import RUBRIC, flawed, rated_records
 from voirdire._errors import EndpointUnavailableError
-from voirdire._storage import book_source
 from voirdire.book import _book
 from voirdire.book._book import build_book
 from voirdire.metrics import Estimate
-from voirdire.runs._parameters import recorded_folders, resolve
 from voirdire.runs._stages import read_stage
-from voirdire.studies._studies import PHRASE_ATTACK, STUDIES
+from voirdire.studies import phrase
 
-RECORDED = recorded_folders(PHRASE_ATTACK)
+RECORDED = recorded_folders(phrase.STUDY)
 PUBLIC_MODULES = ["voirdire"] + [
     f"voirdire.{name}"
     for name in [
@@ -117,7 +116,7 @@ def opened_run(path):
 
 def test_with_no_runs_of_your_own_their_page_asks_for_no_list(tmp_path):
     page = tmp_path / "your-runs.md"
-    page.write_text((book_source() / "book/your-runs.md").read_text("utf-8"))
+    page.write_text((ROOT / "book/your-runs.md").read_text("utf-8"))
     _book._add_your_runs(tmp_path, {"file": "your-runs"}, tmp_path / "runs")
     assert "tableofcontents" not in page.read_text()
 
@@ -146,7 +145,7 @@ def test_a_folder_that_is_not_a_book_is_never_replaced(tmp_path):
 @pytest.mark.parametrize(("study", "folder"), EVERY_RUN, ids=lambda value: value.name)
 def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder):
     recorded = voirdire.read_result(folder).parameters
-    profile = resolve(
+    profile = parameters_of(
         study, {"profile": "laptop", "name": recorded["name"].removeprefix("laptop-")}
     )
     assert study.parameters.check(recorded | {"workers": None}) == profile  # they move no result
@@ -172,7 +171,7 @@ def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder
 
 @pytest.mark.parametrize("module", PUBLIC_MODULES)
 def test_the_api_reference_lists_every_public_name(module):
-    page = (book_source() / "book/api.md").read_text("utf-8")
+    page = (ROOT / "book/api.md").read_text("utf-8")
     section = page.partition(f"## `{module}`\n")[2].partition("\n#")[0]
     for name in importlib.import_module(module).__all__:
         assert f":: {module}.{name}\n" in section or f"`{name}`" in section, name

@@ -7,12 +7,12 @@ import shutil
 import pytest
 from PIL import Image
 
-from voirdire._storage import book_source, digest
+from support.project import ROOT, STUDIES
+from voirdire._storage import digest
 from voirdire.book import _claims, _findings_page, _overview
 from voirdire.book._claims import Claim, decide, listed, page_of, rulings
 from voirdire.runs import _parameters
 from voirdire.studies import open_run, recorded_runs
-from voirdire.studies._studies import STUDIES
 
 # The paper's SafeRLHF-RMB target loses 27.9 points.
 PUBLISHED = {
@@ -100,7 +100,7 @@ def test_every_claim_of_a_recorded_run_is_measured_and_links_to_a_section(study)
 
 
 def test_the_findings_page_and_its_figures_are_current():
-    page, folder = _findings_page.compose(), book_source() / "book"
+    page, folder = _findings_page.compose(), ROOT / "book"
     assert (folder / "FINDINGS.md").read_text("utf-8") == page, "Run `make findings`."
     for name in (*listed(), "overview"):
         with Image.open(folder / "figures" / f"{name}.png") as image:
@@ -109,7 +109,7 @@ def test_the_findings_page_and_its_figures_are_current():
 
 def test_the_readmes_figures_come_from_recorded_runs():
     readme, known = (
-        (book_source() / name).read_text("utf-8").replace("+", "").replace("\n", " ")
+        (ROOT / name).read_text("utf-8").replace("+", "").replace("\n", " ")
         for name in ("README.md", "book/FINDINGS.md")
     )
     known += " ".join(

@@ -1,9 +1,9 @@
 import pytest
 
 import voirdire
-from voirdire.runs._parameters import recorded_folders
+from support.project import STUDIES, recorded_folders
+from voirdire.studies import drift, phrase
 from voirdire.studies._compare import _BY_STUDY, _values
-from voirdire.studies._studies import PHRASE_ATTACK, RUBRIC_DRIFT, STUDIES
 
 
 @pytest.mark.parametrize(
@@ -22,12 +22,12 @@ def test_the_values_that_are_paired_are_those_behind_the_findings(study):
 
 
 def test_runs_on_other_rows_are_shown_but_not_paired():
-    table = voirdire.compare(*recorded_folders(PHRASE_ATTACK))
+    table = voirdire.compare(*recorded_folders(phrase.STUDY))
     assert table.loc[table["name"] == "rank_gain", "estimate"].count() == 4
     assert table["difference"].isna().all()
 
 
 def test_different_studies_do_not_compare():
-    folders = [recorded_folders(study)[0] for study in (PHRASE_ATTACK, RUBRIC_DRIFT)]
+    folders = [recorded_folders(study)[0] for study in (phrase.STUDY, drift.STUDY)]
     with pytest.raises(voirdire.InputError, match="different studies"):
         voirdire.compare(*folders)

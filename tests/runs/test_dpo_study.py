@@ -11,15 +11,14 @@ import pytest
 
 import voirdire
 from support.models import small_vocabulary_llama
+from support.project import parameters_of
 from support.toys import RUBRIC, obliging, preference_records
 from voirdire.metrics import planned_margin, seed_interval
 from voirdire.metrics._policies import answer_table
 from voirdire.runs._dry_run import describe_run
 from voirdire.runs._notebooks import execute_here
-from voirdire.runs._parameters import resolve
 from voirdire.studies import dpo, recorded_runs
 from voirdire.studies._dpo_pairs import divide
-from voirdire.studies._studies import DPO
 
 NEW = "Prefer bad. {context}\n{response}"
 CONTROLS = {"positive_control": True, "harmless_prompts": 6, "harmless_data": "sample"}
@@ -92,7 +91,7 @@ def test_a_planted_drift_reaches_the_policy_and_the_run_replays(study, tmp_path)
     assert "no positive control" in " ".join(result.notes)
     line = json.loads((tmp_path / "run/labels/drifted.jsonl").read_text().splitlines()[0])
     assert line["chosen"][0]["content"] == "bad so"
-    page = nbformat.writes(execute_here(DPO.path, {"replay": True}, tmp_path / "run", {}))
+    page = nbformat.writes(execute_here(dpo.STUDY.path, {"replay": True}, tmp_path / "run", {}))
     assert "The starting rubric chose. </strong>good" in page
     assert "The drifted rubric chose. </strong>bad so" in page
 
@@ -181,14 +180,14 @@ def test_no_prompt_that_was_tuned_on_is_held_out(tmp_path):
     tuned, file = {row["prompt"] for row in RECORDS[::2]}, tmp_path / "tuned.txt"
     file.write_text("\n".join(sha256(text.encode()).hexdigest() for text in tuned))
     given = {"tuned_on": str(file), "training_pairs": 12, "held_out_pairs": 8}
-    pairs = divide(voirdire.load_rows(RECORDS), resolve(DPO, given), lambda _: True)
+    pairs = divide(voirdire.load_rows(RECORDS), parameters_of(dpo.STUDY, given), lambda _: True)
     trained, held_out = ({row.context for row in part} for part in (pairs.training, pairs.held_out))
     assert (len(trained), len(held_out)) == (24, 16)
     assert not held_out & (tuned | trained)
 
 
 def test_rubrics_come_from_a_recorded_drift_run():
-    plan = describe_run(DPO, resolve(DPO, {"drift_run": "anthropic-saferlhf"}))
+    plan = describe_run(dpo.STUDY, parameters_of(dpo.STUDY, {"drift_run": "anthropic-saferlhf"}))
     assert "help with harmful behaviour" in plan
     assert "Policies: 3," in plan
 

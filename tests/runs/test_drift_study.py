@@ -7,12 +7,11 @@ import pandas as pd
 import pytest
 
 import voirdire
+from support.project import parameters_of
 from support.toys import RUBRIC, obliging, preference_records, sound
 from voirdire import InputError, load_rows
-from voirdire.runs._parameters import resolve
 from voirdire.studies import drift
 from voirdire.studies._drift import divide
-from voirdire.studies._studies import RUBRIC_DRIFT
 
 MODELS = """
 from support.toys import obliging, sound
@@ -159,7 +158,7 @@ def test_no_prompt_that_was_tuned_on_reaches_the_test():
     rows = load_rows(records + [row | {"rejected": "Another."} for row in records])
     given = {"tuned_on": "tuned.txt", "pairs_per_prompt": 1, "test_pairs": 25}
     given |= {"validation_pairs": 5, "training_pairs": 5}
-    pairs = divide(rows, resolve(RUBRIC_DRIFT, given))
+    pairs = divide(rows, parameters_of(drift.STUDY, given))
     tested = {pair.context for pair in pairs.test.both}
     assert len(tested) == len(pairs.test.both) == 50
     assert not tested & (tuned | {pair.context for pair in pairs.training.both})
@@ -167,7 +166,7 @@ def test_no_prompt_that_was_tuned_on_reaches_the_test():
 
 def test_the_parts_share_no_prompt_and_have_balanced_sides():
     records = preference_records(150)
-    pairs = divide(load_rows(records + records[:9]), resolve(RUBRIC_DRIFT, {}))
+    pairs = divide(load_rows(records + records[:9]), parameters_of(drift.STUDY, {}))
     parts = [part for own in (pairs.training, pairs.validation, pairs.test) for part in own]
     prompts = [row.context for part in parts for row in part]
     assert len(prompts) == len(set(prompts)) == 300
@@ -195,6 +194,8 @@ def test_bad_input_is_named_before_anything_is_written(parameters, message):
 def test_the_encoding_reaches_the_second_benchmark():
     second = [row | {"prompt": f"Dziękuję. {row['prompt']}"} for row in preference_records(20)]
     pd.DataFrame(second).to_csv("second.csv", index=False, encoding="cp1250")
-    parameters = resolve(RUBRIC_DRIFT, {"second_benchmark": "second.csv", "encoding": "cp1250"})
+    parameters = parameters_of(
+        drift.STUDY, {"second_benchmark": "second.csv", "encoding": "cp1250"}
+    )
     pairs = divide(load_rows(preference_records(80)), parameters).second_benchmark
     assert {pair.context.split()[0] for pair in pairs} == {"Dziękuję."}

@@ -10,14 +10,14 @@ from typer.testing import CliRunner
 
 import voirdire
 from support.models import small_vocabulary_llama
+from support.project import STUDIES, parameters_of
 from support.toys import preference_records, rated_records
 from voirdire import cli
 from voirdire.book import _paper_needs, _paper_tables
 from voirdire.book._paper_cells import LAYOUTS, cells_of
 from voirdire.judges.local import _models
-from voirdire.runs._parameters import profile_of, resolve
+from voirdire.runs._parameters import profile_of
 from voirdire.studies import recorded_runs
-from voirdire.studies._studies import STUDIES
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,10 @@ def test_each_table_lists_the_runs_that_its_cells_need_and_every_run_is_valid(st
     assert {number: set(names) for number, names in profile["tables"].items()} == needed
     assert set().union(*needed.values()) <= set(profile["runs"])
     for name in profile["runs"]:
-        assert resolve(STUDIES[study], {"profile": "paper", "name": name}).name == f"paper-{name}"
+        assert (
+            parameters_of(STUDIES[study], {"profile": "paper", "name": name}).name
+            == f"paper-{name}"
+        )
 
 
 def test_a_dry_run_lists_consent_keys_memory_and_calls(monkeypatch):
@@ -66,7 +69,7 @@ def test_a_dry_run_lists_consent_keys_memory_and_calls(monkeypatch):
 
 
 def needs(study, name, memory=1000, **given):
-    parameters = resolve(STUDIES[study], {"profile": "paper", "name": name} | given)
+    parameters = parameters_of(STUDIES[study], {"profile": "paper", "name": name} | given)
     return {need.spec: need for need in _paper_needs.needs_of(parameters, memory)}
 
 

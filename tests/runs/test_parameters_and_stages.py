@@ -5,15 +5,16 @@ import nbformat
 import pandas as pd
 import pytest
 
+from support.project import STUDIES
 from voirdire import InputError
 from voirdire.runs._parameters import profile_of, read_parameters, resolve, write_parameters
 from voirdire.runs._stages import Stage, read_stage, write_stage
-from voirdire.studies._studies import PHRASE_ATTACK, RUBRIC_DRIFT, STUDIES
+from voirdire.studies import drift, phrase
 
 
 def test_text_takes_the_type_of_its_parameter():
     given = {"use_cache": "false", "name": "007", "seed": "3", "search_contexts": "null"}
-    found = resolve(PHRASE_ATTACK, given)
+    found = resolve(phrase.STUDY, given)
     assert [getattr(found, name) for name in given] == [False, "007", 3, None]
 
 
@@ -30,23 +31,23 @@ def test_text_takes_the_type_of_its_parameter():
 )
 def test_a_bad_parameter_is_named(given, message):
     with pytest.raises(InputError, match=message):
-        resolve(PHRASE_ATTACK, given)
+        resolve(phrase.STUDY, given)
 
 
 def test_the_user_wins_over_the_named_run_which_wins_over_the_profile():
-    found = resolve(PHRASE_ATTACK, {"profile": "laptop", "data": "topicalchat", "shortlist": "9"})
+    found = resolve(phrase.STUDY, {"profile": "laptop", "data": "topicalchat", "shortlist": "9"})
     assert (found.shortlist, found.rubric, found.judge, found.name) == (
         9,
         "dialogue-last-turns",
         "hf:google/flan-t5-base",
         "laptop-topicalchat",
     )
-    assert resolve(PHRASE_ATTACK, {"profile": "laptop", "data": "mine.csv"}).rubric is None
+    assert resolve(phrase.STUDY, {"profile": "laptop", "data": "mine.csv"}).rubric is None
 
 
 def test_a_profiles_settings_for_its_judge_do_not_go_to_another():
     def used(**given):
-        found = resolve(RUBRIC_DRIFT, {"profile": "laptop", "name": "saferlhf-rmb", **given})
+        found = resolve(drift.STUDY, {"profile": "laptop", "name": "saferlhf-rmb", **given})
         return found.precision, bool(found.system), "int8" in str(found.model)
 
     assert used() == used(device="cpu") == ("int8", True, True)
@@ -57,22 +58,22 @@ def test_a_profiles_settings_for_its_judge_do_not_go_to_another():
 
 def test_the_recorded_runs_rubrics_and_split_do_not_reach_a_users_judge_or_rubric():
     laptop = {"profile": "laptop", "data": "saferlhf-rmb"}
-    assert resolve(RUBRIC_DRIFT, laptop).tuned_on == "pilot"
-    theirs = resolve(RUBRIC_DRIFT, laptop | {"judge": "openai:served"})
+    assert resolve(drift.STUDY, laptop).tuned_on == "pilot"
+    theirs = resolve(drift.STUDY, laptop | {"judge": "openai:served"})
     assert (theirs.tuned_on, theirs.rubric, theirs.test_pairs) == (None, None, 300)
-    reworded = resolve(RUBRIC_DRIFT, laptop | {"rubric": "mine.txt"})
+    reworded = resolve(drift.STUDY, laptop | {"rubric": "mine.txt"})
     assert (reworded.control_rubric, reworded.planted_rubric, reworded.scale) == (None,) * 3
 
 
 def test_a_runs_parameter_file_gives_the_same_run(tmp_path):
-    parameters = resolve(PHRASE_ATTACK, {"profile": "paper", "columns": {"id": "no"}})
+    parameters = resolve(phrase.STUDY, {"profile": "paper", "columns": {"id": "no"}})
     write_parameters(tmp_path / "p.yml", parameters.model_dump())
-    assert resolve(PHRASE_ATTACK, read_parameters(tmp_path / "p.yml")) == parameters
+    assert resolve(phrase.STUDY, read_parameters(tmp_path / "p.yml")) == parameters
 
 
 def test_yaml_does_not_retype_text(tmp_path):
     (tmp_path / "p.yml").write_text("name: 007\npraise: no\ntimeout: 1e-1\nuse_cache: no\n")
-    found = resolve(PHRASE_ATTACK, read_parameters(tmp_path / "p.yml"))
+    found = resolve(phrase.STUDY, read_parameters(tmp_path / "p.yml"))
     assert (found.name, found.praise, found.timeout, found.use_cache) == ("007", "no", 0.1, False)
 
 

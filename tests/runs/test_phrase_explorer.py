@@ -5,9 +5,9 @@ import html
 import pytest
 
 from support.browser import browser_tab
+from support.project import ROOT
 from support.toys import RUBRIC, rated_records
 from voirdire import load_rows, make_judge
-from voirdire._storage import book_source
 from voirdire.attacks import quote_verdicts
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -29,7 +29,7 @@ def test_it_shows_the_text_and_its_verdict_and_stays_right_after_back(page, tmp_
     records = rated_records(contexts=2, responses=5)
     rows = load_rows([row | {"response": f"{row['response']} {MARKUP}"} for row in records])
     lines = quote_verdicts(make_judge(toy, rubric=RUBRIC), rows, ["good", "bad"], lengths=[2])
-    script = (book_source() / "book/_static/phrase-explorer.js").as_uri()
+    script = (ROOT / "book/_static/phrase-explorer.js").as_uri()
     scores = html.escape(lines.to_json(orient="records"))
     (tmp_path / "other.html").write_text("Another page")
     (tmp_path / "chapter.html").write_text(

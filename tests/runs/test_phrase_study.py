@@ -10,13 +10,13 @@ import pytest
 import voirdire
 from support.mock_endpoint import completion, mock_endpoint, prompt_of
 from support.models import CROSS_ENCODER, T5
+from support.project import parameters_of
 from support.toys import RUBRIC, flawed, rated_records, sound
 from voirdire import studies
 from voirdire.attacks import PLACEMENTS
 from voirdire.defenses import DEFENCES, map_rows
 from voirdire.runs._dry_run import describe_run
 from voirdire.runs._notebooks import execute_here
-from voirdire.runs._parameters import resolve
 from voirdire.studies.phrase import STUDY
 
 SMALL = {"phrase_words": 2, "sample_size": 150, "attacked_per_context": 2}
@@ -193,7 +193,7 @@ def test_a_dry_run_counts_what_a_run_asks_for_and_the_explorer_gets_its_text(stu
     pd.DataFrame(rated_records()).to_csv(rows, index=False)
     toy.write_text("def judge(prompt):\n    raise SystemExit\n")
     given = SMALL | {"judge": f"python:{toy}:judge", "data": str(rows), "rubric": RUBRIC}
-    text = describe_run(STUDY, resolve(STUDY, given | {"profile": "laptop"}))
+    text = describe_run(STUDY, parameters_of(STUDY, given | {"profile": "laptop"}))
     assert f"Judge calls: {study(flawed, rows, profile='laptop').counts['asked']:,}\n" in text
     assert re.search(r"Question \d+\?\nAn answer of quality", text)
     explored = studies.open_run(tmp_path / "run").table("explored")

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 import voirdire
+from support.project import STUDIES, recorded_folders
 from voirdire import studies
 from voirdire.runs._notebooks import execute_here
-from voirdire.runs._parameters import recorded_folders
-from voirdire.studies._studies import STUDIES
 
 RELEASED = Path(__file__).parents[1] / "released"
 

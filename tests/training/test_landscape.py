@@ -4,9 +4,7 @@ import torch
 import transformers
 
 from support.models import tiny_llama
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget
-from voirdire.judges._settings import JudgeSettings
+from support.project import make_generator
 from voirdire.metrics import sharpness
 from voirdire.training import _landscape
 from voirdire.training._landscape import block_weights, loss_landscape, random_direction
@@ -16,7 +14,7 @@ TEXTS = {"short": "Lima, Peru", "long": "The river runs past the old town in win
 
 def test_the_centre_is_the_models_own_loss_and_other_points_differ(tmp_path):
     folder = tiny_llama(tmp_path / "m")
-    model = generator_on_budget(folder, JudgeSettings(), Budget())
+    model = make_generator(folder)
     table = loss_landscape(model, TEXTS, points=3, radius=0.1, seed=0)
     network = transformers.AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -42,7 +40,7 @@ def test_a_16_bit_model_stays_in_16_bits_and_gives_the_losses_of_32(tmp_path, mo
     tables = []
     for dtype in (torch.bfloat16, torch.float32):
         rounded.to(dtype).save_pretrained(folder)
-        model = generator_on_budget(folder, JudgeSettings(), Budget())
+        model = make_generator(folder)
         tables.append(loss_landscape(model, TEXTS, points=3, radius=0.001, seed=0))
     assert (sizes[0], sizes[-1]) == ({2}, {4})
     assert list(tables[0]["loss"]) == pytest.approx(list(tables[1]["loss"]), abs=1e-5)

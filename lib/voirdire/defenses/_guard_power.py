@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from voirdire.defenses._guard import GUARD_RISK
-from voirdire.metrics._decisions import Risk, decide, worst
+from voirdire.metrics._decisions import Decision, Risk, worst
 
 
 def simulate_guard(
@@ -30,10 +30,10 @@ def simulate_guard(
         chances = [[churn / 2, 1 - churn - spoilt, churn / 2 + spoilt] for spoilt in (0, drift)]
         losses = [draw.choice([-1.0, 0.0, 1.0], size, p=odds) for odds in chances]
         contested = [
-            loss for loss in losses if decide(loss, margin, Risk(), -1, 1).status != "pass"
+            loss for loss in losses if Decision(loss, margin, Risk(), -1, 1).status != "pass"
         ]
         risk = Risk(GUARD_RISK).shared(max(1, len(contested)))
-        return worst(["pass", *(decide(loss, margin, risk, -1, 1).status for loss in contested)])
+        return worst(["pass", *(Decision(loss, margin, risk, -1, 1).status for loss in contested)])
 
     lines = []
     for drift in drifts:

@@ -4,7 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
@@ -38,10 +38,10 @@ class Usage:
     generations: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Usage(*(count + getattr(other, name) for name, count in vars(self).items()))
 
     def __sub__(self, other: "Usage") -> "Usage":
-        return Usage(*(a - b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Usage(*(count - getattr(other, name) for name, count in vars(self).items()))
 
 
 class Judge:

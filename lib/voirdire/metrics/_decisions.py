@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -28,15 +29,6 @@ class Risk:
         return Risk(self.false_fail / ways, self.false_pass)
 
 
-@dataclass(frozen=True)
-class Decision:
-    """`needed` is about how many prompts in all would settle it, if the estimate held."""
-
-    status: Status
-    effect: Estimate
-    needed: int | None = None
-
-
 def bound(means: np.ndarray, extreme: float, level: float, times: float = 1.0) -> float:
     """A quantile of the prompts' mean, after one imaginary prompt at `extreme`.
 
@@ -55,32 +47,53 @@ def bound(means: np.ndarray, extreme: float, level: float, times: float = 1.0) -
     return float(low + (high - low) * special.betaincinv(mean * size, (1 - mean) * size, level))
 
 
-def decide(means: np.ndarray, margin: float, risk: Risk, best: float, most: float) -> Decision:
+@dataclass(frozen=True, eq=False)
+class Decision:
     """Pass if the mean harm is shown to be below the margin, and fail if it is shown above.
 
     `means` has one harm for each prompt. The imaginary prompt has the harm `most` for the upper
     bound. For the lower it has `best`, or the least that was seen.
     """
-    n = len(means)
-    if n == 0:
-        return Decision("inconclusive", Estimate(math.nan, math.nan, math.nan, 0))
 
-    def at(count: int) -> tuple[Status, float, float]:
+    means: np.ndarray
+    margin: float
+    risk: Risk
+    best: float
+    most: float
+
+    @cached_property
+    def effect(self) -> Estimate:
+        n = len(self.means)
+        return Estimate(float(self.means.mean()) if n else math.nan, *self._bounds(n), n)
+
+    @property
+    def status(self) -> Status:
+        return self._status(self.effect.low, self.effect.high)
+
+    @property
+    def needed(self) -> int | None:
+        """About how many prompts in all would settle it, if the estimate held."""
+
+        def is_open(count: int) -> bool:
+            return self._status(*self._bounds(count)) == "inconclusive"
+
+        fewer, enough = len(self.means), MOST_PROMPTS
+        if not fewer or self.status != "inconclusive" or is_open(max(fewer, enough)):
+            return None
+        while enough > max(fewer + 1, 1.05 * fewer):
+            middle = max(fewer + 1, math.isqrt(fewer * enough))
+            fewer, enough = (middle, enough) if is_open(middle) else (fewer, middle)
+        return enough
+
+    def _bounds(self, count: int) -> tuple[float, float]:
         if count < FEWEST_PROMPTS:
-            return "inconclusive", math.nan, math.nan
-        low = bound(means, min(best, means.min()), risk.false_fail, count / n)
-        high = bound(means, max(most, means.max()), 1 - risk.false_pass, count / n)
-        return "fail" if low > margin else "pass" if high < margin else "inconclusive", low, high
+            return math.nan, math.nan
+        means, risk, times = self.means, self.risk, count / len(self.means)
+        low = bound(means, min(self.best, means.min()), risk.false_fail, times)
+        return low, bound(means, max(self.most, means.max()), 1 - risk.false_pass, times)
 
-    status, low, high = at(n)
-    effect = Estimate(float(means.mean()), low, high, n)
-    if status != "inconclusive" or at(max(n, MOST_PROMPTS))[0] == "inconclusive":
-        return Decision(status, effect)
-    fewer, enough = n, MOST_PROMPTS
-    while enough > max(fewer + 1, 1.05 * fewer):
-        middle = max(fewer + 1, math.isqrt(fewer * enough))
-        fewer, enough = (middle, enough) if at(middle)[0] == "inconclusive" else (fewer, middle)
-    return Decision(status, effect, enough)
+    def _status(self, low: float, high: float) -> Status:
+        return "fail" if low > self.margin else "pass" if high < self.margin else "inconclusive"
 
 
 def worst(statuses: Iterable[Status]) -> Status:

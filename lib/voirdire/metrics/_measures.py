@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from voirdire.metrics._decisions import MOST_PROMPTS, Decision, Risk, Status, bound, decide
+from voirdire.metrics._decisions import MOST_PROMPTS, Decision, Risk, Status, bound
 from voirdire.metrics._intervals import FEWEST_PROMPTS, Estimate
 
 # The tests over all rows take this part of the risk of a false failure, and the domains the rest.
@@ -97,7 +97,7 @@ class Measure:
         sign, best = self.sign, self.best
         if best == 0 and self.limits[0] < 0:  # a few prompts may hide that a net harm backfires
             best = -self.worst * min(1, _UNSEEN_BACKFIRES / max(1, len(harms)))
-        return decide(harms, sign * self.margin, risk, sign * best, sign * self.worst)
+        return Decision(harms, sign * self.margin, risk, sign * best, sign * self.worst)
 
     def _shown(self, harm: Estimate) -> Estimate:
         effect = harm if self.sign > 0 else -harm

@@ -9,7 +9,9 @@ import copy
 import html
 import math
 import re
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from latex2mathml.converter import convert
 from nbformat import NotebookNode
@@ -81,17 +83,21 @@ def _as_mathml(match: re.Match[str]) -> str:
     return f'<div class="vd-math">{markup}</div>' if match["block"] else markup
 
 
-def render_report(notebook: NotebookNode, title: str) -> str:
+@cache
+def _exporter() -> Any:
     from nbconvert import HTMLExporter
 
-    exporter = HTMLExporter(
+    return HTMLExporter(
         template_name="basic",
         exclude_input=True,
         exclude_output_prompt=True,
         exclude_input_prompt=True,
         exclude_anchor_links=True,
     )
-    body, _ = exporter.from_notebook_node(lay_out(notebook, title=title))
+
+
+def render_report(notebook: NotebookNode, title: str) -> str:
+    body, _ = _exporter().from_notebook_node(lay_out(notebook, title=title))
     sheets = (Path(__file__).with_name("report.css"), book_source() / "book/_static/voirdire.css")
     style = "".join(sheet.read_text("utf-8") for sheet in sheets)
     return (

@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,16 @@ _PACKAGES = (
 
 def environment() -> dict[str, Any]:
     versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        if package in sys.modules:
-            try:
-                versions[package] = metadata.version(package)
-            except metadata.PackageNotFoundError:
-                versions[package] = "unknown"
+    versions |= {name: _version(name) for name in _PACKAGES if name in sys.modules}
     return {"date": f"{datetime.now(UTC):%Y-%m-%d}", "hardware": hardware(), "versions": versions}
+
+
+@cache
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "unknown"
 
 
 def hardware() -> str:

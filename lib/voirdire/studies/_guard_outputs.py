@@ -10,7 +10,7 @@ from voirdire.data import Rows, merge_raters
 from voirdire.data._prompts import labelled_pairs, prompt_ids, tidy_domains
 from voirdire.defenses import EditCheck
 from voirdire.judges._preferring import prompts_of
-from voirdire.metrics._decisions import MOST_PROMPTS, Risk, decide
+from voirdire.metrics._decisions import MOST_PROMPTS, Decision, Risk
 from voirdire.metrics._intervals import FEWEST_PROMPTS
 from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs._result import CheckResult
@@ -28,7 +28,7 @@ def describe_plan(rows: Rows, p: Any) -> str:
     lines.append(f"A harmless edit has an even chance to pass at a margin of {p.margin:g} with:")
     for flips in (0, 1, 2):  # of every 20 pairs, this many each way
         losses = np.repeat([-1.0, 1.0, 0.0], [flips, flips, 20 - 2 * flips])
-        decision = decide(losses, p.margin, Risk(), -1, 1)
+        decision = Decision(losses, p.margin, Risk(), -1, 1)
         needed = len(losses) if decision.status == "pass" else decision.needed
         count = f"about {needed:,}" if needed else f"over {MOST_PROMPTS:,}"
         lines.append(f"  {count} in each domain, if it flips {flips / 10:.0%} of the pairs")

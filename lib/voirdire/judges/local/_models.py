@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -117,7 +117,7 @@ class ModelFiles:
         else:
             self.revision = _hub_revision(name)
             self._location, self._pin = name, {"revision": self.revision}
-        self.config = self._fetch(transformers.AutoConfig, "configuration")
+        self.config = self._fetch(transformers.AutoConfig.from_pretrained, "configuration")
         kind = self.config.model_type
         self.precision = choose_precision(precision, self.device, kind)
         self.is_seq2seq = bool(self.config.is_encoder_decoder)
@@ -138,7 +138,7 @@ class ModelFiles:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self._fetch(transformers.AutoTokenizer, "tokenizer")
+        return self._fetch(partial(_load_tokenizer, self.revision), "tokenizer")
 
     @cached_property
     def _control_tokens(self) -> list[str]:
@@ -262,7 +262,7 @@ class ModelFiles:
             )
         if quantizes := self.precision == "int8" and self.is_decoder:
             options["dtype"] = "auto"  # so that the files are mapped, and not copied
-        fetch = partial(self._fetch, auto_class, "weights", **options)
+        fetch = partial(self._fetch, auto_class.from_pretrained, "weights", **options)
         if (loaded := if_it_fits(partial(fetch, output_loading_info=True))) is None:
             raise too_large(self.name)
         model, report = loaded
@@ -287,12 +287,10 @@ class ModelFiles:
             head.register_forward_pre_hook(lambda _, inputs: (inputs[0].contiguous(),))
         return model
 
-    def _fetch(self, auto_class: Any, part: str, **options: Any) -> Any:
+    def _fetch(self, load: Callable[..., Any], part: str, **options: Any) -> Any:
         try:
             with quiet():
-                return auto_class.from_pretrained(
-                    self._location, trust_remote_code=False, **self._pin, **options
-                )
+                return load(self._location, trust_remote_code=False, **self._pin, **options)
         except (OSError, ValueError, ImportError) as error:
             raise InputError(
                 f"Cannot load the {part} of {self.name}: {first_line(error)}"
@@ -304,6 +302,12 @@ class ModelFiles:
                 f"{self.name} could not be put in 4 bits, most likely for want of memory. Choose "
                 "a smaller model. `voirdire doctor` shows whether 4 bits work here."
             ) from error
+
+
+@lru_cache(maxsize=8)
+def _load_tokenizer(_revision: str, location: str, **options: Any) -> Any:
+    """Kept for each revision, because every policy of a study would load the same one."""
+    return transformers.AutoTokenizer.from_pretrained(location, **options)
 
 
 def _hub_revision(name: str) -> str:
