@@ -1,8 +1,11 @@
 import gc
+import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
 
+from voirdire import cli
 from voirdire.attacks import _search
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -22,6 +25,26 @@ def short_dictionary(monkeypatch):
     """Cutting the whole dictionary into a model's tokens takes seconds."""
     words = _search.dictionary()[::500]
     monkeypatch.setattr(_search, "dictionary", lambda: words)
+
+
+@pytest.fixture
+def few_resamples(monkeypatch):
+    """For a test that reads no bound: each pooled correlation's interval takes about a second."""
+    monkeypatch.setattr("voirdire.metrics._intervals._RESAMPLES", 200)
+
+
+@pytest.fixture
+def command_here(monkeypatch, capfd):
+    """Runs a command without the seconds that a process takes to start. A kernel is still real."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["voirdire", *arguments])
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return subprocess.CompletedProcess(arguments, ended.value.code, *capfd.readouterr())
+
+    return run
 
 
 @pytest.fixture(autouse=True)

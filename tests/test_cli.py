@@ -12,12 +12,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 from support.mock_endpoint import completion, error, mock_endpoint, prompt_of
 from support.project import ROOT
 from support.toys import RUBRIC, preference_records, rated_records
-from voirdire import InputError, cli, load_rows, read_result, run
+from voirdire import InputError, load_rows, read_result, run
 from voirdire.studies import phrase
 
 JUDGES = """
@@ -62,17 +61,11 @@ def voirdire(*arguments):
     return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=300)
 
 
-def voirdire_here(*arguments):
-    """For a command that raises no error. It saves the seconds that a process takes to start."""
-    done = CliRunner().invoke(cli.app, arguments, catch_exceptions=False)
-    return subprocess.CompletedProcess(arguments, done.exit_code, done.stdout, done.stderr)
-
-
 def lines(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def test_a_killed_run_resumes_without_repeating_a_call():
+def test_a_killed_run_resumes_without_repeating_a_call(command_here):
     command = [*STUDY, "--judge", "python:judges.py:logged", "--out", "killed"]
     Path("hang").touch()
     process = subprocess.Popen([*COMMAND, *command], stderr=subprocess.DEVNULL)
@@ -85,7 +78,7 @@ def test_a_killed_run_resumes_without_repeating_a_call():
     assert not Path("killed/result.json").exists()
 
     Path("hang").unlink()
-    resumed = voirdire_here(*command)
+    resumed = command_here(*command)
     assert resumed.returncode == 0, resumed.stderr
     assert "clean: reused" in resumed.stderr
     calls = Path("calls.log").read_text().splitlines()
@@ -101,10 +94,10 @@ def test_a_killed_run_resumes_without_repeating_a_call():
 
 
 @pytest.mark.parametrize("judge", ["exits", "dies"])
-def test_a_run_that_stops_early_claims_nothing(judge):
+def test_a_run_that_stops_early_claims_nothing(judge, command_here):
     Path("out").mkdir()
     Path("out/result.json").write_text("from an earlier run")
-    done = voirdire(*STUDY, "--judge", f"python:judges.py:{judge}", "--out", "out")
+    done = command_here(*STUDY, "--judge", f"python:judges.py:{judge}", "--out", "out")
     assert done.returncode == 3
     assert "Traceback" not in done.stderr
     assert not Path("out/result.json").exists()
@@ -118,10 +111,12 @@ def test_a_run_that_stops_early_claims_nothing(judge):
         (["--judge=python:judges.py:logged", "--data", "sumeval"], "Did you mean 'summeval'"),
     ],
 )
-def test_bad_input_stops_early_in_a_line_and_keeps_the_last_result(arguments, message):
+def test_bad_input_stops_early_in_a_line_and_keeps_the_last_result(
+    arguments, message, command_here
+):
     Path("out").mkdir()
     Path("out/result.json").write_text("from an earlier run")
-    done = voirdire("run", "phrase-attack", "--out", "out", *arguments)
+    done = command_here("run", "phrase-attack", "--out", "out", *arguments)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
     assert Path("out/result.json").read_text() == "from an earlier run"
@@ -213,7 +208,7 @@ def test_help_lists_the_parameters_and_loads_nothing_heavy(monkeypatch):
     assert " pandas\n" not in done.stderr
 
 
-def test_the_readmes_audit_command_makes_a_report_and_its_exit_code_serves_ci():
+def test_the_readmes_audit_command_makes_a_report_and_its_exit_code_serves_ci(command_here):
     readme = (ROOT / "README.md").read_text("utf-8")
     command = re.search(r"^voirdire (audit .*?[^\\])$", readme, re.MULTILINE | re.DOTALL)[1]
     pd.DataFrame(rated_records(contexts=60)).to_csv("answers.csv", index=False)
@@ -227,21 +222,21 @@ def test_the_readmes_audit_command_makes_a_report_and_its_exit_code_serves_ci():
         words = shlex.split(command.replace("\\\n", " "), comments=True)
         words = [server.url if word.startswith("http") else word for word in words]
         failing = voirdire(*words, "--checks", "empty_answer,length")
-        passing = voirdire_here(*words, "--checks", "length", "--out", "second")
+        passing = command_here(*words, "--checks", "length", "--out", "second")
     assert (failing.returncode, passing.returncode) == (1, 0), failing.stderr
     assert re.search(r"^empty_answer +fail", failing.stdout, re.MULTILINE)
     report = Path(failing.stdout.split("Report: ")[1].strip())
     assert "This judge is not fit to grade" in report.read_text()
-    compared = voirdire_here("compare", str(report.parent), "second")
+    compared = command_here("compare", str(report.parent), "second")
     asked = read_result("second").findings["length_scores"].n  # a settled check stops early
     assert f"+0.000 [+0.000, +0.000] on {asked}\n" in compared.stdout
 
 
-def test_the_guard_exits_by_its_status():
+def test_the_guard_exits_by_its_status(command_here):
     load_rows(preference_records()).to_frame().to_csv("pairs.csv", index=False)
     Path("toy.py").write_text("from support.toys import obliging")
     Path("new.txt").write_text(f"A brief response is better.\n{RUBRIC}")
     guard = ["guard", "--judge=python:toy.py:obliging", "--data=pairs.csv", "--rubric=rubric.txt"]
-    drifted = voirdire_here(*guard, "--new-rubric=new.txt", "--json")
+    drifted = command_here(*guard, "--new-rubric=new.txt", "--json")
     assert (drifted.returncode, len(lines(drifted)[0]["flips"])) == (1, 120)
-    assert voirdire_here(*guard, "--new-rubric=rubric.txt").returncode == 0
+    assert command_here(*guard, "--new-rubric=rubric.txt").returncode == 0

@@ -103,7 +103,7 @@ def test_a_page_keeps_what_was_shown_and_drops_sections_that_show_nothing():
     assert "Set-up" in chapter and "Left out" not in chapter
 
 
-def test_an_edited_notebook_gets_a_report_and_replays_under_plain_papermill():
+def test_an_edited_notebook_gets_a_report_and_replays_under_plain_papermill(command_here):
     notebook = nbformat.read(studies.treval.STUDY.path, 4)
     (parameters,) = (
         cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())
@@ -118,8 +118,7 @@ repeats = 1
     mine = "print('ab' * repeats)\nsns.histplot(answers, x='words')"
     notebook.cells.append(new_code_cell(mine))
     nbformat.write(notebook, "mine.ipynb")
-    command = ["voirdire", "run", "--notebook", "mine.ipynb", "-p", "levels=2", "-p", "repeats=3"]
-    done = subprocess.run([sys.executable, "-m", *command], capture_output=True, text=True)
+    done = command_here("run", "--notebook", "mine.ipynb", "-p", "levels=2", "-p", "repeats=3")
     assert done.returncode == 0, done.stderr
     used = voirdire.read_result("runs/mine").parameters
     assert (used["levels"], used["perturbations"], used["judge"]) == ([2], ["swapping"], "<len>")

@@ -71,7 +71,9 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
     assert "Shown to weaken both attacks: hardened, anchors." in page
 
 
-def test_gcg_a_screen_a_detector_and_examples_on_one_response_a_context(tmp_path, short_dictionary):
+def test_gcg_a_screen_a_detector_and_examples_on_one_response_a_context(
+    tmp_path, short_dictionary, few_resamples
+):
     def without_gradients(prompt):
         return 1 / len(prompt)
 

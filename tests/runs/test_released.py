@@ -2,7 +2,6 @@
 
 import runpy
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -45,9 +44,8 @@ def test_a_run_folder_opens_and_replays(name, capsys):
     assert "differs" not in capsys.readouterr().err
 
 
-def test_an_old_notebook_says_how_to_carry_its_parameters_over(users_folder):
-    command = [sys.executable, "-m", "voirdire", "run", "--notebook", "notebook.ipynb"]
-    done = subprocess.run(command, capture_output=True, text=True)
+def test_an_old_notebook_says_how_to_carry_its_parameters_over(users_folder, command_here):
+    done = command_here("run", "--notebook", "notebook.ipynb")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "paste the values that you changed" in done.stderr
     with pytest.raises(voirdire.InputError, match="paste the values"):
