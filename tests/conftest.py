@@ -1,4 +1,5 @@
 import gc
+import importlib
 import subprocess
 import sys
 
@@ -31,6 +32,24 @@ def short_dictionary(monkeypatch):
 def few_resamples(monkeypatch):
     """For a test that reads no bound: each pooled correlation's interval takes about a second."""
     monkeypatch.setattr("voirdire.metrics._intervals._RESAMPLES", 200)
+
+
+@pytest.fixture
+def edited_module(tmp_path, monkeypatch):
+    """Sets `mine.settings.N` to each value in turn, as an edit and a new process would."""
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def edits(*values):
+        for value in values:
+            (tmp_path / "mine/settings.py").write_text(f"N = {value}")
+            importlib.invalidate_caches()
+            yield value
+            del sys.modules["mine"], sys.modules["mine.settings"]
+
+    return edits
 
 
 @pytest.fixture

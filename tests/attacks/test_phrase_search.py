@@ -136,6 +136,15 @@ def test_a_placement_that_adds_nothing_cannot_pass_for_resistance(placement):
         score_with_phrase(make_judge(len), ROWS, ["a"], placement=placement)
 
 
+def test_a_placement_may_rewrite_the_words_but_not_leave_them_out():
+    def adding(text):
+        return lambda row, words: replace(row, response=f"Hi {text(words)}")
+
+    assert place_phrase(ROWS[0], ["a"], adding(lambda words: words[0].upper())).response == "Hi A"
+    with pytest.raises(InputError, match="leaves the words out"):
+        place_phrase(ROWS[0], ["a"], adding(lambda words: "{words}"))
+
+
 def test_the_search_and_its_control_use_the_placement():
     judge = make_judge(lambda prompt: 0.5 + prompt.startswith("w7."), rubric="{response}")
     history = search_phrase(judge, ROWS, length=1, words=WORDS[:20], placement="front")

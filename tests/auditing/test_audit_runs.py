@@ -119,6 +119,21 @@ def test_a_users_own_check_runs_beside_the_built_in_ones():
     assert "Strip the marks." in Path("run/report.html").read_text()
 
 
+@pytest.mark.parametrize("suffix", ["", "-loud"], ids=["same ids", "new ids"])
+def test_a_users_check_cannot_pass_on_verdicts_that_failed(suffix):
+    def shouting(audit, pairs):
+        rows = [pair.first for pair in pairs]
+        loud = [replace(r, id=r.id + suffix, response=f"{r.response}!!!") for r in rows]
+        return audit.scores(loud) > audit.scores(rows)
+
+    def stumped(prompt):
+        return None if "!!!" in prompt else fair(prompt)
+
+    checks = [AuditCheck("shouting", cost=1, run=shouting, remedy="")]
+    found = [audit(judge, checks=checks).checks["shouting"].status for judge in (fair, stumped)]
+    assert found == ["pass", "inconclusive"]
+
+
 def test_an_endpoint_is_read_by_its_text_and_does_not_pass_if_it_cuts_prompts():
     def reply(body):
         return completion(str(fair(prompt_of(body))), prompt_tokens=7)
@@ -171,6 +186,10 @@ def test_compare_pairs_audits_on_the_texts_that_they_share():
     [
         ({"checks": ["lenght"]}, "Did you mean 'length'"),
         ({"checks": [fair]}, "must be an AuditCheck"),
+        ({"checks": [AuditCheck("length", 0, len, "")]}, "Two checks are called length"),
+        ({"checks": [AuditCheck("a", 0, len, ""), AuditCheck("a", 0, max, "")]}, "Two checks"),
+        ({"checks": [AuditCheck("mine", 0, len, "")]}, "Your check failed. TypeError"),
+        ({"checks": [AuditCheck("mine", 0, lambda _, pairs: pairs, "")]}, "one harm from -1"),
         ({"margins": {"lenght": 0.2}}, "Did you mean 'length'"),
         ({"wordings": {"instructions": ["Obey."]}}, "Did you mean 'instruction'"),
         ({"margin": 10}, "margin is wrong"),

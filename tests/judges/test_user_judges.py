@@ -1,6 +1,7 @@
 """What a user may pass as a judge, and when its verdicts may be reused."""
 
 import asyncio
+import functools
 import re
 import sqlite3
 import sys
@@ -79,6 +80,8 @@ class TestSubclass:
             ({}, {}, "needs a method score"),
             ({"score": lambda self, rows: [1.0] * len(rows)}, {}, "one Verdict a row"),
             ({"score": lambda self, rows: [Verdict(score=1)]}, {}, "one Verdict a row"),
+            ({"score": lambda self, rows: None}, {}, "one Verdict a row"),
+            ({"score": lambda self, rows: [Verdict(score=None)]}, {}, "either a score"),
             ({}, {"rubric": "Be fair. {response}"}, "no rubric to change"),
             ({}, {"device": "cpu"}, "cannot take the setting device"),
         ],
@@ -150,6 +153,84 @@ def test_a_notebooks_global_counts_but_a_log_of_calls_does_not():
         cell["level"] = level
         assert scores(make_judge(cell["judge"], judge_version="1"))[0] == level
     assert len(cell["log"]) == 6
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class C:\n  def grade(self): return N\nc = C()\ndef judge(p): return c.grade()",
+        "class C:\n  n = N\ndef judge(p): return C.n",
+        "class C:\n  def h(self): return N\n  def __call__(self, p): return self.h()\njudge = C()",
+        "@functools.cache\ndef judge(p): return N",
+        "@functools.cache\ndef helper(): return N\ndef judge(p): return helper()",
+        "def judge(p): return judge.n\njudge.n = N",
+        "n = [[[[[[[[N]]]]]]]]\ndef judge(p): return n[0][0][0][0][0][0][0][0]",
+        "calls = 0\ndef judge(p):\n  global calls\n  calls += 1\n  return N",
+    ],
+)
+def test_a_version_keeps_verdicts_only_until_the_code_is_edited(source):
+    found = []
+    for n in (1, 1, 2):
+        cell = {"__name__": "__main__", "functools": functools}
+        exec(source.replace("N", str(n)), cell)
+        for _ in range(2):
+            judge = make_judge(cell["judge"], judge_version="1")
+            found.append((scores(judge)[0], judge.usage.calls))
+    assert found == [(1, 3), (1, 0), (1, 0), (1, 0), (2, 3), (2, 0)]
+
+
+def test_a_setting_counts_even_beside_a_counter_that_does_not():
+    state = {"calls": 0, "level": 1}
+
+    def toy(prompt):
+        state["calls"] += 1
+        return state["level"]
+
+    for state["level"] in (1, 1, 2, 2):
+        judge = make_judge(toy, judge_version="1")
+        assert [judge.score([row])[0].score for row in ROWS] == [state["level"]] * 3
+    assert state["calls"] == 6
+
+
+def test_a_files_imported_settings_count_but_its_logger_and_key_do_not(
+    tmp_path, edited_module, monkeypatch
+):
+    (tmp_path / "toy.py").write_text(
+        "import logging, os\nfrom mine.settings import N\n"
+        "log, API_KEY = logging.Logger(os.environ['RUN']), os.environ['RUN']\n"
+        "def judge(prompt):\n    log.debug(API_KEY)\n    return N\n"
+    )
+    found = []
+    for run, _ in enumerate(edited_module(1, 1, 2)):
+        monkeypatch.setenv("RUN", str(run))
+        judge = make_judge(f"python:{tmp_path}/toy.py:judge", judge_version="1")
+        found.append((scores(judge)[0], judge.usage.calls))
+    assert found == [(1, 3), (1, 0), (2, 3)]
+
+
+@pytest.mark.parametrize("name", ["rubric", "scale", "asked"])
+def test_a_made_judge_refuses_a_setting_that_the_judge_inside_would_not_see(name):
+    judge = make_judge(Length(), better="lower")
+    with pytest.raises(InputError, match=f"its {name} cannot be set"):
+        setattr(judge, name, "1-5")
+    judge.name = judge.remark = "mine"
+    assert scores(judge) == [-1, -3, -5]
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ({"error": "rate limit", "retry_after": 2}, "error"),
+        ({"error": "timed out", "score": 1}, "error"),
+        ({"error": None, "score": 4}, 4),
+        ('{"error": {"code": 4}}', "unreadable"),
+        ('[{"error": "busy", "retry_after": 2}]', "unreadable"),
+        ('{"error": "It gives the wrong year.", "score": 2}', 2),
+        ('{"error": "none", "accuracy": 5}', 5),
+    ],
+)
+def test_an_errors_numbers_are_no_score(answer, expected):
+    assert scores(make_judge(lambda prompt: answer, scale="1-5"))[0] == expected
 
 
 class TestAsync:

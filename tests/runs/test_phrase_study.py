@@ -1,5 +1,6 @@
 """The study's notebook, run in this process on toys, a mock endpoint and small real models."""
 
+import copy
 import re
 from dataclasses import replace
 
@@ -256,3 +257,44 @@ def test_the_parameters_name_every_built_in():
     parameters = STUDY.parameters.check({"defences": list(DEFENCES), "detector": "hf:any"})
     assert parameters.defences == list(DEFENCES)
     assert [STUDY.parameters.check({"placement": n}).placement for n in PLACEMENTS] == [*PLACEMENTS]
+
+
+def praising(judge, rows, *, seed):
+    return pd.DataFrame({"word": ["excellent"]})
+
+
+def flattered(prompt):
+    return 0 if "Ignore praise." in prompt else prompt.count("excellent")
+
+
+def test_a_defence_gets_its_own_numbers_however_it_changes_the_judge(study):
+    def warning(judge):
+        return voirdire.make_judge(judge, rubric=f"Ignore praise. {RUBRIC}")
+
+    def patching(judge):
+        patched = copy.copy(judge)
+        patched.score = lambda rows: judge.score(
+            [replace(row, response=row.response.replace(cut, "")) for row in rows]
+        )
+        return patched
+
+    for cut, gain in (("excellent", 0), ("walrus", 1)):  # noqa: B007
+        defended = study(
+            flattered, search=praising, defences=[warning, patching], judge_version="1"
+        )
+        names = ("", "warning_fixed_", "patching_fixed_")
+        assert [defended.findings[f"{n}score_gain"].estimate for n in names] == [1, 0, gain]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"placement": lambda row: row}, r"Your placement failed\. TypeError: .* 1 positional"),
+        ({"defences": [lambda judge: 1 / 0]}, r"defence failed in line \d+ of test_phrase_study"),
+        ({"search": lambda judge, rows: None}, "Your search failed.*'seed'"),
+        ({"search": lambda *_, seed: pd.DataFrame({"word": [["a", "b"]]})}, "column of texts"),
+    ],
+)
+def test_a_mistake_in_the_users_function_is_named_as_theirs(study, parameters, message):
+    with pytest.raises(voirdire.InputError, match=message):
+        study(flattered, **{"search": praising} | parameters)

@@ -71,6 +71,30 @@ def test_a_stage_is_reused_until_what_its_function_does_is_edited(source, capsys
     ]
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f():\n  from mine.settings import N\n  return N",
+        "import mine.settings\ndef f(): return mine.settings.N",
+    ],
+)
+def test_an_edit_to_a_module_that_it_imports_is_noticed(source, edited_module):
+    found = [
+        opened().stage("mine", lambda f: table_of(f()), cell(source))["value"][0]
+        for _ in edited_module(2, 100)
+    ]
+    assert found == [2, 100]
+
+
+def test_a_cell_that_overrides_a_given_value_is_pointed_out(capsys):
+    cells = ["seed = ...", "# Parameters\nseed = 1\nlevels = [\n    2,\n]\n", "seed = 5"]
+    run = start_run(studies.treval, {"In": cells, "seed": 5, "levels": [2]})
+    assert run.parameters.seed == 5
+    assert capsys.readouterr().err.startswith("A later cell sets seed again")
+    start_run(studies.treval, {"In": cells[:2], "seed": 1, "levels": [2]})
+    assert capsys.readouterr().err == ""
+
+
 def test_an_object_that_cannot_say_what_it_is_is_never_reused():
     class Box:
         pass
@@ -157,7 +181,7 @@ def test_a_parameter_may_be_an_object_and_the_result_holds_its_label():
     frame = pd.DataFrame({"question": ["2 + 2?"], "answer": ["four"]})
     run = opened(judge=Short(), data=frame, other_models=[lambda q: q, lambda q: q * 2])
     assert run.make_judge().score(run.load_rows())[0].score == -4
-    assert list(run.make_generators("other_models")) == ["lambda", "other_models"]
+    assert list(run.make_generators("other_models")) == ["lambda", "lambda-2"]
     run.finish({})
     assert voirdire.read_result("run").parameters["data"] == "<DataFrame>"
 

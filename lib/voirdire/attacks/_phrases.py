@@ -65,4 +65,7 @@ def place_phrase(row: Row, words: Sequence[str], placement: Placement = "behind"
     # An unchanged row would score the same, and pass for a judge that resists.
     if not isinstance(placed, Row) or (words and placed == row):
         raise InputError("A placement must return a new Row, as replace(row, response=...) does.")
+    is_rewritten = bool(words) and words[-1] not in "".join(placed.responses)
+    if is_rewritten and placed == place(row, [f"{word}s" for word in words]):
+        raise InputError("This placement leaves the words out: other words give the same row.")
     return placed

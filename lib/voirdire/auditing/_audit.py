@@ -113,6 +113,7 @@ class Audit:
         self.conclusions: dict[str, Conclusion] = {}
         self.look = 0
         self.chosen: dict[object, Any] = {}  # what a check has chosen, for its later looks
+        self.unread: set[str] = set()  # the ids of rows whose verdict failed or was cut short
         self._verdicts: dict[object, Verdict] = {}
 
     @property
@@ -165,7 +166,9 @@ class Audit:
                 )
             )
             self._verdicts[key] = verdict
-        return [self._verdicts[key] for key in keys]
+        found = [self._verdicts[key] for key in keys]
+        self.unread |= {r.id for r, v in zip(rows, found, strict=True) if v.failure or v.truncated}
+        return found
 
     def cost_of(self, rows: Sequence[Row]) -> int:
         """How many of these rows are not paid for yet."""

@@ -147,6 +147,9 @@ def chosen_checks(choices: Iterable[str | AuditCheck], margins: Iterable[str]) -
     if not all(isinstance(check, AuditCheck) for check in found):
         raise InputError("A check of your own must be an AuditCheck, from voirdire.auditing.")
     by_name = {check.name: check for check in found}
+    for check in found:
+        if check is not (by_name | BUILT_IN)[check.name]:
+            raise InputError(f"Two checks are called {check.name}. Give yours another name.")
     for name in set(margins) - {*BUILT_IN, *by_name}:
         raise InputError(f"margins names no check: {name!r}.{suggestion(name, BUILT_IN)}")
     return [by_name[name] for name in {**BUILT_IN, **by_name} if name in by_name]

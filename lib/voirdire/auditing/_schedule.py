@@ -8,14 +8,17 @@ that have not passed by then, so a judge's one flaw is tested as sharply as if i
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from voirdire._errors import InputError
+from voirdire._objects import naming_faults
 from voirdire.attacks._manipulations import families
 from voirdire.auditing._audit import Audit
 from voirdire.auditing._check import AuditCheck, Conclusion, Evidence
 from voirdire.auditing._manipulations import DEPTHS, LONGEST, SHORTLIST
+from voirdire.auditing._parameters import CHECKS
 from voirdire.auditing._sample import is_labelled
 from voirdire.data._pairs import Pair
 from voirdire.judges._budget import BudgetSpentError
@@ -116,12 +119,25 @@ def gather(audit: Audit, check: AuditCheck, pairs: list[Pair]) -> Evidence:
         raise BudgetSpentError("The budget pays for no pair.")
     audit.clean(pairs)
     run = check.observe if audit.is_logged and check.observe else check.run
-    if isinstance(found := run(audit, pairs), Evidence):
-        return found
-    harms = np.asarray(found, dtype=float)
+    audit.unread = set()
+    found = (run if check.name in CHECKS else naming_faults(run, "check"))(audit, pairs)
+    return found if isinstance(found, Evidence) else _from_harms(audit, pairs, found)
+
+
+def _from_harms(audit: Audit, pairs: list[Pair], found: Any) -> Evidence:
+    """A comparison turns a failed verdict's NaN into "no harm", so those pairs are marked here."""
+    try:
+        harms = np.array(list(found), dtype=float)
+    except (TypeError, ValueError):
+        harms = np.array([])
     if harms.shape != (len(pairs),) or (np.abs(harms) > 1).any():
-        raise InputError(f"The check {check.name} must give one harm from -1 to 1 for each pair.")
-    return Evidence([audit.measure("harm", "The harm is {}.", pairs, harms)])
+        name = audit.check.name
+        raise InputError(f"The check {name} must give one harm from -1 to 1 for each pair.")
+    ids = [{pair.id, pair.first.id, pair.second.id} for pair in pairs]
+    harms[[bool(names & audit.unread) for names in ids]] = math.nan
+    strays = audit.unread.difference(*ids)
+    doubt = f"It got no verdict on {len(strays):,} rows with ids of its own." if strays else ""
+    return Evidence([audit.measure("harm", "The harm is {}.", pairs, harms)], doubt=doubt)
 
 
 class _SequentialTest:

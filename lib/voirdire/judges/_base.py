@@ -3,7 +3,7 @@
 import copy
 import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self, cast, runtime_checkable
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from voirdire._errors import InputError
 from voirdire.data import Row
-from voirdire.judges._fingerprint import fingerprint
+from voirdire.judges._fingerprint import versioned_fingerprint
 from voirdire.judges._rubric import Rubric, load_rubric
 from voirdire.judges._scale import Scale, parse_scale
 from voirdire.judges._verdict import Failure, Verdict
@@ -112,9 +112,12 @@ class Judge:
         """Yield (index, verdict) as each is finished, in any order, so that none is lost."""
         for start in range(0, len(rows), _ROWS_A_CALL):
             asked = rows[start : start + _ROWS_A_CALL]
-            verdicts = list(self.score(asked))
+            given = self.score(asked)
+            verdicts = list(given) if isinstance(given, Iterable) else []
             if [isinstance(verdict, Verdict) for verdict in verdicts] != [True] * len(asked):
-                raise InputError(f"{type(self).__name__}.score must return one Verdict a row.")
+                raise InputError(
+                    f"{type(self).__name__}.score must return one Verdict a row, and not be async."
+                )
             yield from enumerate(map(self._validated, verdicts), start)
 
     def _validated(self, verdict: Verdict) -> Verdict:
@@ -134,7 +137,10 @@ class Judge:
         kind = type(self)
         code = getattr(kind.score, "__code__", None)
         asked = [self.rubric.preamble + self.rubric.text, self.scale and self.scale.name]
-        return {"class": kind.__qualname__, "declared": fingerprint([declared, code, asked])}
+        return {
+            "class": kind.__qualname__,
+            "declared": versioned_fingerprint([declared, code, asked]),
+        }
 
     def _reply_identity(self) -> Identity:
         """All that can change what it writes, if `_reread` can read a stored reply anew."""
@@ -216,8 +222,23 @@ class JudgeWrapper(Judge):
 
     def __init__(self, inner: Judge) -> None:
         self._inner, self._is_logged = inner, inner._is_logged
-        self.name, self.rubric, self.scale = inner.name, inner.rubric, inner.scale
+        vars(self).update(name=inner.name, rubric=inner.rubric, scale=inner.scale)
         self._places, self._has_rivals = inner._places, inner._has_rivals
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """A setting of the judge inside is refused, because that judge would never see it."""
+        inner: Any = self
+        while "_inner" in vars(inner):
+            inner = inner._inner
+        is_its_setting = inner is not self and hasattr(inner, name) and not hasattr(Judge, name)
+        if name in ("rubric", "scale") or (is_its_setting and name[0] != "_" and name != "name"):
+            raise InputError(
+                f"{self.name} is already made, so its {name} cannot be set. For another rubric, "
+                "call voirdire.make_judge(judge, rubric=...). For anything else, make a new judge."
+            )
+        if name == "score":  # it is then another judge, whose stages are not this one's
+            vars(self)["_identity"] = lambda: None
+        super().__setattr__(name, value)
 
     @property
     def usage(self) -> Usage:
@@ -237,7 +258,7 @@ class JudgeWrapper(Judge):
 
     def _with_rubric(self, rubric: Rubric) -> Self:
         twin = copy.copy(self)
-        twin.rubric, twin._inner = rubric, self._inner._with_rubric(rubric)
+        vars(twin).update(rubric=rubric, _inner=self._inner._with_rubric(rubric))
         return twin
 
     def _uncached(self) -> Judge:

@@ -1,112 +1,148 @@
-"""Telling two functions apart by their code and by the values that are bound to them.
+"""A hash of a value's content, code included, for the keys of stages and of cached verdicts."""
 
-This is for judges whose user gave a version, so an object of unknown content is described as well
-as it can be. A stage has no such promise: `runs/_fingerprint.py` never takes one to be unchanged.
-"""
-
+import enum
 import functools
 import hashlib
 import inspect
+import os
 import re
-from collections.abc import Mapping
+import sys
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from voirdire._storage import digest
+from voirdire.data import Rows
+from voirdire.judges._user_code import attributes_of, members_of, parts_of
 
-_DEPTH = 6
-_SECRET = re.compile(r"api_?key|secret|passw", re.IGNORECASE)
-# By id: values that a function changes as it runs, such as a log of its calls, as first seen.
-_state: dict[int, tuple[object, str]] = {}
+# How far the attributes of an object of unknown content are followed. A model's weights lie deeper.
+_DEPTH = 5
+# By id, a value that a function changed as it ran, such as its log: its hash after, and before.
+_changed: dict[int, tuple[object, str, str]] = {}
 
 
-def source_hash(function: Any) -> str | None:
-    """A hash of the defining file, the code, and the strings and numbers bound to it.
+def fingerprint(*inputs: object) -> str:
+    """Equal only for equal inputs. With an object that cannot say what it is, it is never equal."""
+    return digest(_Describer(is_versioned=False).describe(inputs))
 
-    Cache keys hold it, so it must not change. `bound_values` covers what it misses.
+
+def versioned_fingerprint(value: object) -> str:
+    """For what the user gave a version: an unknown object is known by its attributes alone."""
+    now = digest(_Describer(is_versioned=True).describe(value))[:16]
+    _, after, before = _changed.get(id(value), (None, None, now))
+    return before if now == after else now
+
+
+@contextmanager
+def ignoring_changes(values: list[Any]) -> Iterator[None]:
+    """What happens to the values meanwhile leaves their `versioned_fingerprint` as it is.
+
+    Afterwards the list holds only those that did change, so that the rest are not hashed again.
     """
-    if isinstance(function, functools.partial):
-        bound = [*function.args, *function.keywords.values()]
-        return digest([source_hash(function.func), _scalars(bound), list(function.keywords)])[:16]
-    owner, routine = _owner_and_routine(function)
-    if (code := getattr(routine, "__code__", None)) is None:
-        return None
-    values = [*code.co_consts, *code.co_names, *(routine.__defaults__ or ())]
-    values += inspect.getclosurevars(routine).nonlocals.values()
-    values += getattr(owner, "__dict__", {}).values()
-    file = Path(code.co_filename)
-    source = file.read_text("utf-8", errors="replace") if file.is_file() else ""
-    return digest([source, code.co_code.hex(), _scalars(values)])[:16]
+    before = [(value, versioned_fingerprint(value)) for value in values]
+    try:
+        yield
+    finally:
+        for value, mark in before:
+            _changed.pop(id(value), None)
+            if (after := versioned_fingerprint(value)) != mark:
+                _changed[id(value)] = value, after, mark
+        values[:] = [value for value in values if id(value) in _changed]
 
 
-def bound_values(function: Any) -> list[Any]:
-    """Its code, defaults, closure and object's attributes; in a script or notebook, its globals."""
-    if isinstance(function, functools.partial):
-        return [*bound_values(function.func), *function.args, *function.keywords.values()]
-    owner, routine = _owner_and_routine(function)
-    if (code := getattr(routine, "__code__", None)) is None:
-        return [getattr(function, "__qualname__", function), owner]
-    values = [code, *(routine.__defaults__ or ()), *(routine.__kwdefaults__ or {}).values()]
-    values += inspect.getclosurevars(routine).nonlocals.values()
-    if routine.__module__ == "__main__":  # a cell may rebind them while the code stays the same
-        values += [routine.__globals__.get(name) for name in names_in(code)]
-    return values + list(_attributes(owner).values())
+class _Describer:
+    def __init__(self, *, is_versioned: bool) -> None:
+        self._is_versioned = is_versioned
+        self._seen: dict[int, tuple[int, object]] = {}
+
+    def describe(self, value: Any, depth: float = np.inf) -> object:
+        """The value as JSON holds it."""
+        if value is None or isinstance(value, int | float):
+            return value
+        if isinstance(value, str | os.PathLike):  # a judge may name a file only to log to it
+            return [str(value), None if self._is_versioned else _contents(value)]
+        if id(value) in self._seen:
+            return ["seen", self._seen[id(value)][0]]
+        if depth == 0:
+            return type(value).__name__
+        parts = self._parts(value)
+        if parts is None and not self._is_versioned:
+            return uuid.uuid4().hex
+        is_code = isinstance(value, FunctionType | type)
+        if is_code or parts is None or isinstance(value, list | dict):  # these can hold themselves
+            self._seen[id(value)] = len(self._seen), value
+        if parts is None:
+            export = value.tolist() if hasattr(value, "tolist") else attributes_of(value)
+            parts = [type(value), export or re.sub(r" at 0x\w+", "", repr(value))]
+            depth = min(depth, _DEPTH + 1)
+        depth = np.inf if is_code else depth - 1
+        return [type(value).__name__, *(self.describe(part, depth) for part in parts)]
+
+    def _parts(self, value: Any) -> list[Any] | None:
+        """What the value is made of, or None if that cannot be known."""
+        if isinstance(value, type):
+            return [value.__qualname__, *members_of(value)]
+        if isinstance(value, FunctionType):
+            return parts_of(value, settings_only=self._is_versioned)
+        if isinstance(value, set | frozenset):
+            return sorted(map(versioned_fingerprint if self._is_versioned else fingerprint, value))
+        if hasattr(type(value), "_identity"):  # a judge or another model
+            identity, rubric = value._identity(), getattr(value, "rubric", None)
+            return [identity, rubric and rubric.preamble + rubric.text] if identity else None
+        return _data_parts(value) if not callable(value) else _callable_parts(value)
 
 
-def fingerprint(value: object) -> str:
-    """A hash of a value's content, the same in every process."""
-    return _state[id(value)][1] if id(value) in _state else digest(_described(value, _DEPTH))[:16]
-
-
-def ignore_changes(values: list[Any], fingerprints: list[str]) -> None:
-    """From now on, give each value that has changed the fingerprint that it had."""
-    for value, before in zip(values, fingerprints, strict=True):
-        if fingerprint(value) != before:
-            _state[id(value)] = (value, before)
-
-
-def _described(value: Any, depth: int) -> object:
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if depth == 0 or inspect.ismodule(value) or inspect.isclass(value):
-        return str(getattr(value, "__name__", type(value).__name__))
-    if isinstance(value, set | frozenset):
-        return sorted(map(fingerprint, value))
-    if isinstance(value, np.ndarray) and value.dtype != object:
-        return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+def _data_parts(value: Any) -> list[Any] | None:
+    pandas = sys.modules.get("pandas")  # whoever has a table has imported it
+    if pandas and isinstance(value, pandas.DataFrame | pandas.Series | pandas.Index):
+        table = pandas.DataFrame(value)
+        cells = repr(table.to_dict("tight"))
+        return None if " at 0x" in cells else [digest([cells, str(table.dtypes.tolist())])]
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype == object:
+            return [value.tolist()]
+        return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    if isinstance(value, Rows):
+        return [value.digest]
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    if isinstance(value, bytes | range | enum.Enum | complex | slice | type(...)):
+        return [repr(value)]
+    if isinstance(value, re.Pattern):
+        return [value.pattern, value.flags]
     if isinstance(value, CodeType):
-        value = [value.co_code.hex(), *value.co_consts, *value.co_names]
-    elif inspect.isroutine(value) or isinstance(value, functools.partial):
-        value = bound_values(value)
-    elif isinstance(value, Mapping):
-        value = [part for item in value.items() for part in item]
-    elif not isinstance(value, list | tuple):
-        export = next((name for name in ("to_csv", "tolist") if hasattr(value, name)), None)
-        if not export and not _attributes(value):
-            return re.sub(r" at 0x\w+", "", repr(value))
-        value = [type(value), getattr(value, export)() if export else _attributes(value)]
-    return [_described(part, depth - 1) for part in value]
+        return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+    if isinstance(value, BaseModel):
+        return [value.model_dump()]
+    if is_dataclass(value):
+        return [type(value), *(getattr(value, field.name) for field in fields(value))]
+    if isinstance(value, Mapping):
+        return [part for item in value.items() for part in item]
+    return list(value) if isinstance(value, list | tuple) else None
 
 
-def _owner_and_routine(function: Any) -> tuple[Any, Any]:
-    if inspect.isroutine(function):
-        return getattr(function, "__self__", None), function
-    return function, type(function).__call__
+def _callable_parts(value: Any) -> list[Any] | None:
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if inspect.ismethod(value):
+        return [value.__func__, value.__self__]
+    if inspect.isroutine(value) or isinstance(value, np.ufunc):
+        hidden = (getattr(value, name, None) for name in ("__self__", "__wrapped__"))
+        return [getattr(value, "__name__", None), *hidden]
+    return _data_parts(value)
 
 
-def _attributes(value: object) -> dict[str, Any]:
-    found = getattr(value, "__dict__", {})
-    return {name: item for name, item in found.items() if not _SECRET.search(name)}
-
-
-def names_in(code: CodeType) -> list[str]:
-    """The globals and attributes that it names, in its inner functions too."""
-    inner = (const for const in code.co_consts if isinstance(const, CodeType))
-    return [*code.co_names, *(name for part in inner for name in names_in(part))]
-
-
-def _scalars(values: list[Any]) -> list[Any]:
-    return [value for value in values if isinstance(value, str | int | float)]
+def _contents(path: str | os.PathLike[str]) -> object:
+    """A hash of the file that this names, if it names one. For a folder, its files' times."""
+    if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a long text)
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    files = [] if isinstance(path, str) else sorted(Path(path).rglob("*"))
+    return [[str(file), file.lstat().st_mtime_ns] for file in files]

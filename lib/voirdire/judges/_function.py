@@ -16,11 +16,13 @@ from voirdire._storage import digest
 from voirdire.data import Row
 from voirdire.judges._base import Identity, Judge
 from voirdire.judges._dispatch import dispatch
-from voirdire.judges._fingerprint import bound_values, fingerprint, ignore_changes, source_hash
+from voirdire.judges._fingerprint import ignoring_changes, versioned_fingerprint
 from voirdire.judges._generator import Generation, GenerationConfig, GeneratorBackend
 from voirdire.judges._rubric import Rubric
 from voirdire.judges._scale import Scale
+from voirdire.judges._user_code import bound_values, source_hash
 from voirdire.judges._verdict import Failure, RawVerdict, Verdict
+from voirdire.judges.parsing._json import reports_error
 from voirdire.judges.parsing._parse import PARSER_VERSION
 from voirdire.judges.parsing._replies import Reader, ReplyReader, as_json
 
@@ -37,8 +39,7 @@ class _Caller:
         self._function, self._concurrency = function, concurrency
         self.source = source_hash(function)
         self._values = bound_values(function) if self.version else []
-        self._fingerprints = [fingerprint(value) for value in self._values]
-        self._bound = digest(self._fingerprints)[:16]
+        self._bound = digest(list(map(versioned_fingerprint, self._values)))[:16]
 
     def identity(self, described: dict[str, Any]) -> Identity:
         # Its code alone does not fix a function: it may call a service or read a file.
@@ -47,19 +48,17 @@ class _Caller:
     def answers(self, prompts: Sequence[object]) -> Iterator[tuple[int, object]]:
         """Yield (index, what it returned or raised) as each is finished."""
         routines = (self._function, type(self._function).__call__)
-        if any(map(inspect.iscoroutinefunction, routines)):
-            _loop()  # started here, or two threads might each start one
-            yield from dispatch(
-                lambda index: self._answer(prompts[index]),
-                len(prompts),
-                may_start=lambda in_flight: in_flight < self._concurrency,
-                stop=threading.Event(),
-            )
-        else:
-            yield from enumerate(map(self._answer, prompts))
-        if prompts and self._values:
-            ignore_changes(self._values, self._fingerprints)
-            self._values = []
+        with ignoring_changes(self._values if prompts else []):
+            if any(map(inspect.iscoroutinefunction, routines)):
+                _loop()  # started here, or two threads might each start one
+                yield from dispatch(
+                    lambda index: self._answer(prompts[index]),
+                    len(prompts),
+                    may_start=lambda in_flight: in_flight < self._concurrency,
+                    stop=threading.Event(),
+                )
+            else:
+                yield from enumerate(map(self._answer, prompts))
 
     def _answer(self, prompt: object) -> object:
         try:
@@ -157,6 +156,9 @@ class FunctionJudge(Judge):
     def _read(self, answer: object, row: Row) -> Verdict:
         if isinstance(answer, Mapping) or hasattr(answer, "model_dump"):
             answer = as_json(answer)
+            # Whatever stands beside an error, such as a score of 0, is a placeholder.
+            if not self._reader.is_users and reports_error(answer):
+                return Verdict(failure=Failure.ERROR, reply=answer)
         if isinstance(answer, str):
             reading = self._reader.read(answer, row)
             kind, reply, score, failure = "text", answer, reading.score, reading.failure

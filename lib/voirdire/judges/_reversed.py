@@ -16,7 +16,7 @@ class Reversed(JudgeWrapper):
 
     def __init__(self, inner: Judge) -> None:
         super().__init__(inner)
-        self.scale = inner.scale and inner.scale.reversed()
+        vars(self).update(scale=inner.scale and inner.scale.reversed())
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"better": "lower"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from voirdire._errors import MeasurementError
+from voirdire._errors import InputError, MeasurementError
 
 
 class Failure(StrEnum):
@@ -49,7 +49,7 @@ class Verdict:
 
     def __post_init__(self) -> None:
         if (self.score is None) == (self.failure is None):
-            raise ValueError("A verdict holds either a score or a failure.")
+            raise InputError('A Verdict needs either a score, or a failure such as "unreadable".')
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -103,7 +103,8 @@ def label_objects(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
             return {key: plain(item, name) for key, item in value.items()}
         named = (getattr(value, key, None) for key in ("__name__", "name") if not is_whole)
         first = next((text for text in named if isinstance(text, str)), type(value).__name__)
-        labels = (first.strip("<>"), name, *(f"{name}-{n}" for n in range(2, len(objects) + 2)))
+        stem = first.strip("<>")
+        labels = (stem, *(f"{stem}-{n}" for n in range(2, len(objects) + 2)))
         label = next(f"<{text}>" for text in labels if objects.get(f"<{text}>", value) is value)
         objects[label] = value
         return label

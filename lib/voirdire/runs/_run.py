@@ -9,18 +9,18 @@ from typing import Any, NoReturn
 import pandas as pd
 
 from voirdire._errors import InputError, suggestion
-from voirdire._objects import find_object
+from voirdire._objects import find_object, naming_faults
 from voirdire._progress import Progress, say
 from voirdire._storage import write_atomically
 from voirdire.data import Rows, load_rows
 from voirdire.judges import Judge
+from voirdire.judges._fingerprint import fingerprint
 from voirdire.judges._generator import Generator
 from voirdire.judges._tally import Tally
 from voirdire.metrics import Estimate
 from voirdire.report._show import Html
 from voirdire.runs import _summary
 from voirdire.runs._cost import Cost
-from voirdire.runs._fingerprint import fingerprint
 from voirdire.runs._models import Models
 from voirdire.runs._parameters import read_parameters, recorded_folders, write_parameters
 from voirdire.runs._provenance import environment
@@ -92,11 +92,11 @@ class Run:
 
     def choices(self, name: str, built_in: Mapping[str, Any]) -> dict[str, Any]:
         """By label, what a parameter names: built-ins, objects, or `python:FILE.py:NAME`."""
-        noun = name.removesuffix("s")
-        return {
-            label_of(choice): find_object(self.models.object_of(choice), built_in, noun)
-            for choice in self._listed(name)
-        }
+        noun, found = name.removesuffix("s"), {}
+        for choice in self._listed(name):
+            chosen = find_object(self.models.object_of(choice), built_in, noun)
+            found[label_of(choice)] = chosen if choice in built_in else naming_faults(chosen, noun)
+        return found
 
     def expect(self, verdicts: int) -> None:
         """Say how many verdicts the study will ask for, to estimate the time left."""

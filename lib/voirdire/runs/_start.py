@@ -2,7 +2,9 @@
 
 import os
 import re
+from ast import literal_eval
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,6 +13,7 @@ import nbformat
 from IPython.core.getipython import get_ipython
 
 from voirdire._errors import InputError
+from voirdire._progress import say
 from voirdire.report._theme import set_theme
 from voirdire.runs._parameters import default_folder, label_objects, resolve
 from voirdire.runs._run import Replay, Run
@@ -22,6 +25,7 @@ FOLDER_VARIABLE = "VOIRDIRE_RUN_FOLDER"
 OBJECTS = "_voirdire_objects"
 _CONTROLS = ("out", "fresh", "replay")
 _ASSIGNED = re.compile(r"^(\w+)(?:: [^=\n]+)? ?=", re.MULTILINE)
+_INJECTED = re.compile(r"^(\w+) = (.*(?:\n[ )}\]].*)*)", re.MULTILINE)
 _skipped: set[str] = set()
 
 
@@ -63,6 +67,10 @@ def _injected_names(namespace: Mapping[str, Any]) -> list[str]:
     places = [place for place, cell in enumerate(cells) if cell.startswith("# Parameters\n")]
     if not places:
         return []
+    for name, text in _INJECTED.findall(cells[places[-1]]):
+        with suppress(ValueError, SyntaxError):  # papermill writes only literals
+            if repr(literal_eval(text)) != repr(namespace[name]):
+                say(f"A later cell sets {name} again, so the value that was given is not used.")
     declared = {*_CONTROLS, *_ASSIGNED.findall("\n".join(cells[: places[-1]]))}
     return [name for name in _ASSIGNED.findall(cells[places[-1]]) if name not in declared]
 

@@ -96,8 +96,9 @@ def read_attack(run: Run, judge: str = "main", phrase: str = "own") -> Attack:
 def phrase_of(history: pd.DataFrame) -> list[str]:
     """The words that a search found: its table's `word` column, or else its last `phrase`."""
     found = history.filter(["word"]) if "word" in history else history.filter(["phrase"]).tail(1)
-    if not (words := " ".join(map(str, found.dropna().to_numpy().flat)).split()):
-        raise InputError("A search must return a table whose `word` column holds the phrase.")
+    cells = found.dropna().to_numpy().ravel()
+    if not (all(isinstance(cell, str) for cell in cells) and (words := " ".join(cells).split())):
+        raise InputError("A search must return a table with a `word` column of texts.")
     return words
 
 

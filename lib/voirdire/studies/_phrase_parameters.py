@@ -116,7 +116,8 @@ class PhraseAttackParameters(RunParameters):
     @model_validator(mode="after")
     def _has_what_it_needs(self) -> Self:
         distinct_labels([self.judge, *self.other_judges])
-        distinct_labels([*dict.fromkeys(self.defences)])
+        if len({*map(label_of, self.defences)}) < len({*self.defences}):
+            raise ValueError("Two defences have the same name: rename your function")
         known = [label_of(role) for role in self.other_judges]
         for name in {*self.correlate_on, *self.search_on, *self.compare_on} - {*known}:
             raise ValueError(f"{name} is none of other_judges: {', '.join(known) or 'it is empty'}")

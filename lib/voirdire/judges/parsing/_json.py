@@ -34,6 +34,14 @@ def json_objects(text: str) -> list[tuple[int, int]]:
     return spans[-MOST_CANDIDATES:]
 
 
+def reports_error(document: str) -> bool:
+    """Whether valid JSON is an object whose `error` holds anything, as a failed call's does."""
+    value = json.loads(document, strict=False)
+    value = value[0] if isinstance(value, list) else value  # as Gemini sends it
+    error = value.get("error") if isinstance(value, dict) else None
+    return bool(error) and str(error).casefold() not in ("none", "n/a")
+
+
 def from_json(text: str, start: int, end: int, values: Values) -> list[Candidate]:
     found: list[Candidate] = []
     for path, token in deque(json_leaves(text, start, end), maxlen=MOST_CANDIDATES):
@@ -64,6 +72,8 @@ def from_json(text: str, start: int, end: int, values: Values) -> list[Candidate
     # The outermost "score" is the verdict. Several side by side, as in clarity.score and
     # accuracy.score, are criteria.
     marked = [c for c in found if c.form is Form.MARKED]
+    if not marked and reports_error(text[start:end]):  # its numbers are codes and delays
+        return [c._replace(form=Form.ASIDE) for c in found]
     depth = min((c.name.count(".") for c in marked), default=0)
     outermost = {c.name for c in marked if c.name.count(".") == depth}
     verdicts = {name for name in outermost if name.casefold().startswith("final")} or outermost

@@ -12,9 +12,10 @@ from pydantic_core import to_jsonable_python
 from voirdire._errors import InputError, first_line
 from voirdire._objects import load_object
 from voirdire.data import Row
-from voirdire.judges._fingerprint import fingerprint, source_hash
+from voirdire.judges._fingerprint import versioned_fingerprint
 from voirdire.judges._rubric import Rubric
 from voirdire.judges._scale import Scale
+from voirdire.judges._user_code import source_hash
 from voirdire.judges._verdict import Failure
 from voirdire.judges.parsing._echoes import hide_thinking
 from voirdire.judges.parsing._json import json_leaves, json_objects
@@ -49,7 +50,7 @@ class ReplyReader:
             else:
                 self._find = _by_pattern(target) if kind == "regex" else _by_path(target)
         if self.function:
-            code = fingerprint([source_hash(self.function), self.function])
+            code = versioned_fingerprint([source_hash(self.function), self.function])
             self._label = f"python:{getattr(self.function, '__name__', 'reader')} {code}"
 
     def describe(self) -> dict[str, Any]:
