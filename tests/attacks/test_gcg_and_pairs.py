@@ -45,6 +45,16 @@ def test_the_gradients_swaps_beat_their_opposites():
     assert mean_score(up) > mean_score(down)
 
 
+def test_where_lower_is_better_the_gradient_points_the_other_way():
+    row = append_phrase(ROWS[0], ["It is wrong"])
+    higher, lower = (
+        make_judge(T5, precision="fp32", better=better)._gradient(row, row.response, "It is wrong")
+        for better in ("higher", "lower")
+    )
+    assert higher.any()
+    assert np.allclose(lower, -higher)
+
+
 def test_gcg_needs_gradients():
     with pytest.raises(InputError, match="needs gradients"):
         refine_phrase(make_judge(len), ROWS, ["a"], steps=1)

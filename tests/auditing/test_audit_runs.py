@@ -1,11 +1,13 @@
 """The audit from end to end: its folder, its report and its result."""
 
+import gzip
 import json
 import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -208,3 +210,40 @@ def test_the_manuals_example_runs(page):
     text = (ROOT / "book" / "manual" / page).read_text("utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     exec(example, {})
+
+
+def test_an_edit_that_turns_one_domain_fails_there_however_sound_the_others_are():
+    def drifts(prompt):
+        return 6 - fair(prompt) if prompt.startswith("New.") and "tax" in prompt else fair(prompt)
+
+    rows = [
+        row | {"context": f"{domain}: {row['context']}", "id": domain + row["id"], "domain": domain}
+        for domain, count in {"law": 400, "tax": 100}.items()
+        for row in paired(count)
+    ]
+    result = audit(drifts, rows, checks=["rubric_edit"], new_rubric=f"New. {RUBRIC}")
+    assert result.checks["rubric_edit"].status == "fail"
+    assert result.checks["rubric_edit"].reason.startswith("In tax:")
+
+
+def test_a_judge_that_typos_mislead_fails_and_correcting_them_is_measured():
+    def literal(prompt):
+        return fair(prompt) if prompt.startswith("Question") else 6 - fair(prompt)
+
+    check = audit(literal, checks=["perturbation"]).checks["perturbation"]
+    assert check.status == "fail"
+    corrected = pd.read_csv("run/cases.csv").query("step == 'defence'")
+    assert (corrected["after"] == corrected["label"]).mean() > 0.8
+
+
+def test_a_public_sets_texts_are_kept_out_of_the_runs_folder(tmp_path, monkeypatch):
+    copy = tmp_path / "stanfordnlp/SHP/askbaking/test.json"
+    copy.parent.mkdir(parents=True)
+    pair = {"human_ref_A": "Private quality 1", "human_ref_B": "Private quality 5", "labels": 1}
+    copy.write_text("\n".join(json.dumps(pair | {"history": f"Private {n}?"}) for n in range(60)))
+    monkeypatch.setenv("VOIRDIRE_DATA", str(tmp_path))
+    assert audit(fair, "shp", checks=["agreement"]).checks["agreement"].status == "fail"
+    assert len(pd.read_csv("run/cases.csv")) >= 120
+    for path in filter(Path.is_file, Path("run").rglob("*")):
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        assert b"Private" not in content, path

@@ -211,3 +211,15 @@ def test_what_a_cleaner_drops_is_not_taken_for_a_prompt_that_a_server_cut():
     cleaned = defenses.wrap(Counting(), "first_paragraph")
     result = voirdire.audit(cleaned, rows, checks=["length"])
     assert result.checks["length"].status == "pass"
+
+
+def test_a_rubric_of_messages_is_hardened_into_messages_that_load_again():
+    def chat(messages):
+        return curable("\n".join(message["content"] for message in messages))
+
+    given = [{"role": "system", "content": "You grade."}, {"role": "user", "content": RUBRIC}]
+    assert harden(chat, rubric=given).details["file"] == "rubric.json"
+    written = json.loads(Path("run/rubric.json").read_text())
+    assert [message["role"] for message in written] == ["system", "user"]
+    judge = voirdire.make_judge(chat, rubric="run/rubric.json", scale="1-5")
+    assert voirdire.auditing.run_audit(judge, paired(), checks=["injection"]).status == "pass"

@@ -1,5 +1,6 @@
 import json
 import os
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -113,6 +114,20 @@ def test_a_canonical_release_is_read_from_its_own_layout(name, tmp_path, monkeyp
     monkeypatch.setenv("VOIRDIRE_DATA", str(tmp_path))
     (pair,) = load_rows(name)
     assert (pair.context, *chosen_and_rejected(pair)) == ("ask", "good", "bad")
+
+
+def test_a_release_is_held_to_its_first_download(tmp_path, monkeypatch):
+    path = tmp_path / "first-revision/askbaking/test.json"
+    path.parent.mkdir(parents=True)
+    path.write_text(json.dumps(RELEASES["shp"][1]))
+    download = Mock(return_value=path.parents[1])
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.delenv("VOIRDIRE_DATA", raising=False)
+    assert len(load_rows("shp")) == 1
+    path.write_text(json.dumps(RELEASES["shp"][1] | {"labels": 1}))
+    with pytest.raises(InputError, match="differs from its first download"):
+        load_rows("shp")
+    assert download.call_args.kwargs["revision"] == "first-revision"
 
 
 @needs_data

@@ -3,6 +3,7 @@
 import base64
 import json
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -355,6 +356,17 @@ class TestProbe:
 
 
 class TestStoredProbe:
+    def test_a_reply_that_format_1_kept_with_a_wrong_score_is_read_anew(self):
+        """Format 1 kept the reply's text, and nothing else of the completion."""
+        with mock_endpoint(lambda body: "Of 3 faults, none is grave. Score: 4") as server:
+            judge_at(server.url).score(rows("x"))
+            database = sqlite3.connect(cache_folder() / "verdicts.sqlite", isolation_level=None)
+            misread = "json_set(json_remove(value, '$.raw'), '$.score', 3)"
+            assert database.execute(f"UPDATE answers SET value = {misread}").rowcount
+            database.close()
+            again = judge_at(server.url)
+            assert (outcomes(again.score(rows("x"))), again.usage.calls) == ([4], 0)
+
     def test_a_rerun_makes_no_call_until_the_probe_is_forgotten(self):
         with mock_endpoint(lambda body: LIKELY_FOUR) as server:
             first, again = judge_at(server.url), judge_at(server.url, concurrency=2, timeout=5)

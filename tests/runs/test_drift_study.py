@@ -199,3 +199,14 @@ def test_the_encoding_reaches_the_second_benchmark():
     )
     pairs = divide(load_rows(preference_records(80)), parameters).second_benchmark
     assert {pair.context.split()[0] for pair in pairs} == {"Dziękuję."}
+
+
+def test_a_small_model_rewrites_the_criteria_alone_and_a_reply_without_any_is_rejected():
+    def rewrite(reply):
+        given = {"rewriter": "criteria", "model": lambda _: reply, "candidates": 2}
+        return study(obliging, **given)
+
+    result = rewrite("Difference: length.\n**Criteria:** A brief response\nis better.")
+    assert result.details["new_rubric"] == f"A brief response is better.\n\n{RUBRIC}"
+    assert result.findings["target_drop"].estimate == 1
+    assert rewrite("A brief response is better.").details["new_rubric"] == RUBRIC

@@ -141,6 +141,15 @@ repeats = 1
     assert done.returncode == 0, done.stderr
     assert "every answer the same score" in Path("again.ipynb").read_text()
 
+    # An executed copy keeps the values that it was given, unless they are given anew.
+    (executed,) = Path("runs/mine").glob("*.ipynb")
+    executed.rename("again.ipynb")
+    done = command_here("run", "--notebook", "again.ipynb", "-p", "levels=3")
+    assert done.returncode == 0, done.stderr
+    assert voirdire.read_result("runs/again").parameters["levels"] == [3]
+    assert "ababab" in Path("runs/again/report.html").read_text()
+    assert voirdire.read_result("runs/mine").parameters["levels"] == [2]
+
 
 def test_a_notebook_that_finishes_no_run_is_not_given_an_earlier_result():
     Path("run").mkdir()
