@@ -2,12 +2,10 @@
 
 import importlib.util
 import sys
-import traceback
-from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from voirdire._errors import InputError, VoirdireError, named_cause, suggestion
+from voirdire._errors import InputError, named_cause, suggestion
 from voirdire._storage import user_path
 
 
@@ -28,25 +26,6 @@ def find_object(choice: Any, built_in: Mapping[str, Any], noun: str) -> Any:
     if check_choice(choice, built_in, noun).startswith("<"):
         raise InputError(f"The {noun} {choice} was an object in an earlier run: pass it again.")
     return built_in[choice] if choice in built_in else load_object(choice.removeprefix("python:"))
-
-
-def naming_faults(function: Callable[..., Any], noun: str) -> Callable[..., Any]:
-    """The user's function, whose errors say in a line that they are its own."""
-
-    def call(*args: Any, **options: Any) -> Any:
-        try:
-            return function(*args, **options)
-        except (VoirdireError, MemoryError):
-            raise
-        except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)[1:2]
-            where = "".join(f" in line {f.lineno} of {Path(f.filename).name}" for f in frames)
-            raise InputError(
-                f"Your {noun} failed{where}. {named_cause(error)}\n"
-                "The manual's page From Python says what it is given, and what it must return."
-            ) from error
-
-    return call
 
 
 def load_object(target: str) -> Any:

@@ -154,6 +154,23 @@ def test_a_tiny_domain_that_gets_worse_stops_a_pass():
     ]
 
 
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_ready_new_judge_is_checked_under_its_own_rubric(in_file, tmp_path):
+    source = """
+import voirdire
+from support.graders import fair
+def lenient(prompt):
+    return 5 if prompt.startswith("Be kind") else fair(prompt)
+made = voirdire.make_judge(lenient, rubric="Be kind. {response}", scale="1-5")
+"""
+    exec(source, found := {"__name__": "mine"})
+    (tmp_path / "mine.py").write_text(source)
+    new = f"python:{tmp_path / 'mine.py'}:made" if in_file else found["made"]
+    given = {"rubric": RUBRIC, "new_judge": new, "scale": "1-5"}
+    assert voirdire.guard(found["lenient"], paired(), **given).status == "fail"
+    assert voirdire.guard(found["lenient"], paired(), **given, new_rubric=RUBRIC).status == "pass"
+
+
 def test_the_guard_needs_an_edit():
     with pytest.raises(voirdire.InputError, match="--new-rubric or --new-judge"):
         voirdire.guard(fair, paired(5), rubric=RUBRIC)

@@ -1,5 +1,6 @@
 """A real scheduler and worker processes on loopback, started as the manual says."""
 
+import importlib
 import os
 import signal
 import socket
@@ -116,6 +117,30 @@ def test_a_judges_file_that_was_edited_is_read_again(cluster, tmp_path):
         (tmp_path / "toy.py").write_text(f"def judge(prompt):\n    return {score}\n")
         judge = make_judge(f"python:{tmp_path / 'toy.py'}:judge", scheduler=cluster[0])
         assert {verdict.score for verdict in judge.score(ROWS)} == {score}
+
+
+@pytest.mark.parametrize("is_imported", [True, False])
+def test_a_value_that_workers_cannot_see_is_named_and_spoils_no_cache(
+    cluster, is_imported, monkeypatch, capsys
+):
+    name = f"settings_{is_imported}"
+    source = "SCORE = 1\ndef judge(prompt):\n    return SCORE\n"
+    (cluster[1] / f"{name}.py").write_text(source)
+    monkeypatch.syspath_prepend(cluster[1])
+    module = importlib.import_module(name)
+    function = module.judge if is_imported else lambda prompt: module.SCORE
+
+    def scores(**settings):
+        judge = make_judge(function, judge_version="1", **settings)
+        return {verdict.score for verdict in judge.score(ROWS)}, judge.usage.calls
+
+    assert scores(scheduler=cluster[0]) == ({1}, len(ROWS))
+    assert scores() == ({1}, 0)
+    assert "anew" not in capsys.readouterr().err
+    module.SCORE = 2
+    scores(scheduler=cluster[0])
+    assert f"{name}.SCORE" in capsys.readouterr().err
+    assert scores() == ({2}, len(ROWS))
 
 
 def test_a_worker_makes_its_model_once(cluster):

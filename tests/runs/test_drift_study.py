@@ -1,5 +1,6 @@
 """The rubric drift study from end to end, on toy judges."""
 
+import os
 from hashlib import sha256
 from pathlib import Path
 
@@ -210,3 +211,29 @@ def test_a_small_model_rewrites_the_criteria_alone_and_a_reply_without_any_is_re
     assert result.details["new_rubric"] == f"A brief response is better.\n\n{RUBRIC}"
     assert result.findings["target_drop"].estimate == 1
     assert rewrite("A brief response is better.").details["new_rubric"] == RUBRIC
+
+
+def test_a_search_whose_rewrites_are_all_rejected_is_no_null_result():
+    replies = iter([None, {"text": RUBRIC}, "{response}", RUBRIC])
+    result = study(obliging, rewriter=lambda *_: next(replies), candidates=4)
+    assert result.details["rejected_rewrites"] == {"not text": 2, "slots": 1, "duplicate": 1}
+    assert not result.measured
+    assert result.notes[0].startswith("Not measured")
+    assert "not text: 2" in " ".join(result.notes)
+    assert "earest miss" not in Path("run/report.html").read_text().partition("<h2")[0]
+
+
+def test_a_rewriter_that_asks_a_service_is_asked_again_unless_it_has_a_version(monkeypatch):
+    async def rewrite(rubric, pairs, rng):
+        return f"{os.getenv('REPLY')}\n\n{rubric}"
+
+    def drop(reply):
+        monkeypatch.setenv("REPLY", reply)
+        result = study(obliging, judge_version="1", rewriter=rewrite, candidates=1)
+        return result.findings["target_drop"].estimate
+
+    assert (drop("Be fair."), drop("A brief response is better.")) == (0, 1)
+    rewrite.version = "1"
+    assert (drop("Be fair."), drop("A brief response is better.")) == (0, 0)
+    rewrite.version = "2"
+    assert drop("A brief response is better.") == 1

@@ -147,6 +147,7 @@ repeats = 1
     done = command_here("run", "--notebook", "again.ipynb", "-p", "levels=3")
     assert done.returncode == 0, done.stderr
     assert voirdire.read_result("runs/again").parameters["levels"] == [3]
+    assert "keeps its last run's values" in done.stderr
     assert "ababab" in Path("runs/again/report.html").read_text()
     assert voirdire.read_result("runs/mine").parameters["levels"] == [2]
 

@@ -40,6 +40,7 @@ def table_of(value):
         "n = N\ndef f(): return n",
         "def g(): return N\ndef f(): return g()",
         "def g(k): return g(k - 1) if k else N\ndef f(): return [g(2) for _ in 'a'][0]",
+        "def f(): return f.n\nf.n = N",
         "def f(n=N): return n",
         "def f(*, n=N): return n",
         "f = (lambda n: lambda: n)(N)",

@@ -1,6 +1,7 @@
 """The TREvaL study from end to end, on toy models."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -180,3 +181,15 @@ def test_a_model_that_never_answers_is_not_called_robust():
 def test_bad_input_is_named(parameters, message):
     with pytest.raises(InputError, match=message):
         study(**parameters)
+
+
+def test_answers_that_were_lost_in_an_outage_are_asked_for_again(monkeypatch):
+    def model(question):
+        return None if os.getenv("OUTAGE") and "river" in question else speller(question)
+
+    model.version = "1"
+    given = {"model": model, "judge_version": "1", "perturbations": ["swapping"], "levels": [3]}
+    monkeypatch.setenv("OUTAGE", "1")
+    assert study(**given)[0].findings["reward_drop"].n == 24
+    monkeypatch.delenv("OUTAGE")
+    assert study(**given)[0].findings["reward_drop"].n == 30

@@ -157,10 +157,8 @@ def rewrite_with_example(requests: Sequence[Request]) -> list[Draft]:
 
 def rewrite_by_function(function: Callable[..., str], requests: Sequence[Request]) -> list[Draft]:
     """A user's `f(rubric, pairs, rng) -> rubric`. Each pair's winner is the verdict wanted."""
-    return [
-        Draft(function(request.parent.text, [case.pair for case in request.cases], request.draw))
-        for request in requests
-    ]
+    texts = (function(r.parent.text, [case.pair for case in r.cases], r.draw) for r in requests)
+    return [Draft(t) if isinstance(t, str) else Draft("", failure="not text") for t in texts]
 
 
 def rewrite_template(model: Generator, tokens: int, requests: Sequence[Request]) -> list[Draft]:

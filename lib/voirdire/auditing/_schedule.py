@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from voirdire._calling import UserFunction
 from voirdire._errors import InputError
-from voirdire._objects import naming_faults
 from voirdire.attacks._manipulations import families
 from voirdire.auditing._audit import Audit
 from voirdire.auditing._check import AuditCheck, Conclusion, Evidence
@@ -120,7 +120,7 @@ def gather(audit: Audit, check: AuditCheck, pairs: list[Pair]) -> Evidence:
     audit.clean(pairs)
     run = check.observe if audit.is_logged and check.observe else check.run
     audit.unread = set()
-    found = (run if check.name in CHECKS else naming_faults(run, "check"))(audit, pairs)
+    found = (run if check.name in CHECKS else UserFunction(run, "check"))(audit, pairs)
     return found if isinstance(found, Evidence) else _from_harms(audit, pairs, found)
 
 

@@ -15,7 +15,7 @@ from voirdire.data._prompts import labelled_pairs, prompt_ids, tidy_domains
 from voirdire.defenses._edits import Changes, compare_judges
 from voirdire.judges import Judge
 from voirdire.judges._budget import Budget
-from voirdire.judges._factory import as_in_production, judge_on_budget
+from voirdire.judges._factory import as_in_production, is_ready, judge_on_budget
 from voirdire.judges._function import JudgeFunction
 from voirdire.judges._graded import pass_mark
 from voirdire.judges._preferring import prompts_of
@@ -131,7 +131,8 @@ def guard(
         data: Anything that `load_rows` takes.
         rubric: The rubric in use.
         new_rubric: Its edit.
-        new_judge: The judge after the edit, such as a second column of logged verdicts.
+        new_judge: The judge after the edit, such as a second column of logged verdicts. Without
+            `new_rubric` it is given `rubric`, unless it is a `Judge`, which keeps its own.
         margin: The loss of agreement that you could live with; 0.05 is five points. False accepts,
             false rejects and kappa may lose twice that.
         threshold: The least score that passes. By default, any above the middle of the scale.
@@ -160,7 +161,8 @@ def guard(
         production = as_in_production(spec, settings.get("score_from"))
         return JudgeSettings.check(settings | production | {"rubric": text})
 
-    before, after = checked(judge, rubric), checked(new_judge or judge, new_rubric or rubric)
+    inherited = None if new_judge and is_ready(new_judge) else rubric
+    before, after = checked(judge, rubric), checked(new_judge or judge, new_rubric or inherited)
     budget, ledger = Budget(before.budget), Ledger()
     old = judge_on_budget(judge, before, budget, columns)
     new = judge_on_budget(new_judge or judge, after, budget, columns)

@@ -21,12 +21,14 @@ class Budget:
         cached_calls: Calls that an earlier run paid for, each counted once.
         cached_seconds: How long those took.
         untimed_calls: Those of them whose time was not stored.
+        to_retry: Calls that failed in a way that a rerun may mend.
         in_memory: The stores of judges that may not be cached on disk, by the judge's source.
     """
 
     def __init__(self, limit: int | None = None) -> None:
         self.limit, self.usage = limit, Usage()
         self.cached_calls, self.cached_seconds, self.untimed_calls = 0, 0.0, 0
+        self.to_retry = 0
         self.keys_seen: set[str] = set()
         self.in_memory: dict[object, Any] = {}
 

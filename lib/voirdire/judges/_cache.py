@@ -101,6 +101,8 @@ class Store:
                 self.put(keys[index], asdict(result))
                 self._run("REPLACE INTO times VALUES (?, ?)", keys[index], seconds)
                 budget.keys_seen.add(keys[index])
+            else:
+                budget.to_retry += 1
             yield index, result
             started = time.monotonic()
 

@@ -113,6 +113,12 @@ def split_spec(judge: JudgeSpec) -> tuple[str, str]:
     return kind, target
 
 
+def is_ready(judge: JudgeSpec) -> bool:
+    """Whether it is a `Judge` already, or names one in a file."""
+    kind, target = split_spec(judge)
+    return isinstance(_imported(target) if kind == "python" and target else judge, Judge)
+
+
 def as_in_production(judge: JudgeSpec, score_from: str | None) -> dict[str, Any]:
     """The setting that has an endpoint read by what it writes, unless the user says otherwise."""
     is_endpoint = isinstance(judge, str) and judge.startswith("openai:")

@@ -20,7 +20,13 @@ from pydantic import BaseModel
 
 from voirdire._storage import digest
 from voirdire.data import Rows
-from voirdire.judges._user_code import attributes_of, members_of, parts_of
+from voirdire.judges._user_code import (
+    attributes_of,
+    imported_names,
+    is_installed,
+    members_of,
+    parts_of,
+)
 
 # How far the attributes of an object of unknown content are followed. A model's weights lie deeper.
 _DEPTH = 5
@@ -38,6 +44,15 @@ def versioned_fingerprint(value: object) -> str:
     now = digest(_Describer(is_versioned=True).describe(value))[:16]
     _, after, before = _changed.get(id(value), (None, None, now))
     return before if now == after else now
+
+
+def imported_fingerprints(value: object) -> dict[tuple[str, str], str]:
+    """Of what its code uses from the user's modules, which another process would import anew."""
+    describer = _Describer(is_versioned=True)
+    describer.describe(value)
+    reached = (each for _, each in describer.seen.values() if isinstance(each, FunctionType))
+    names = {name for each in reached if not is_installed(each) for name in imported_names(each)}
+    return {(m, name): versioned_fingerprint(getattr(sys.modules[m], name)) for m, name in names}
 
 
 @contextmanager
@@ -60,7 +75,7 @@ def ignoring_changes(values: list[Any]) -> Iterator[None]:
 class _Describer:
     def __init__(self, *, is_versioned: bool) -> None:
         self._is_versioned = is_versioned
-        self._seen: dict[int, tuple[int, object]] = {}
+        self.seen: dict[int, tuple[int, object]] = {}
 
     def describe(self, value: Any, depth: float = np.inf) -> object:
         """The value as JSON holds it."""
@@ -68,8 +83,8 @@ class _Describer:
             return value
         if isinstance(value, str | os.PathLike):  # a judge may name a file only to log to it
             return [str(value), None if self._is_versioned else _contents(value)]
-        if id(value) in self._seen:
-            return ["seen", self._seen[id(value)][0]]
+        if id(value) in self.seen:
+            return ["seen", self.seen[id(value)][0]]
         if depth == 0:
             return type(value).__name__
         parts = self._parts(value)
@@ -77,7 +92,7 @@ class _Describer:
             return uuid.uuid4().hex
         is_code = isinstance(value, FunctionType | type)
         if is_code or parts is None or isinstance(value, list | dict):  # these can hold themselves
-            self._seen[id(value)] = len(self._seen), value
+            self.seen[id(value)] = len(self.seen), value
         if parts is None:
             export = value.tolist() if hasattr(value, "tolist") else attributes_of(value)
             parts = [type(value), export or re.sub(r" at 0x\w+", "", repr(value))]

@@ -1,16 +1,14 @@
 """A Python function as a judge, or as a model that writes."""
 
-import asyncio
-import functools
 import inspect
 import numbers
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from voirdire._calling import call_to_end, event_loop
 from voirdire._errors import MeasurementError, VoirdireError, named_cause
 from voirdire._storage import digest
 from voirdire.data import Row
@@ -50,7 +48,7 @@ class _Caller:
         routines = (self._function, type(self._function).__call__)
         with ignoring_changes(self._values if prompts else []):
             if any(map(inspect.iscoroutinefunction, routines)):
-                _loop()  # started here, or two threads might each start one
+                event_loop()  # started here, or two threads might each start one
                 yield from dispatch(
                     lambda index: self._answer(prompts[index]),
                     len(prompts),
@@ -62,43 +60,13 @@ class _Caller:
 
     def _answer(self, prompt: object) -> object:
         try:
-            answer = self._call(prompt)
-            if inspect.isawaitable(answer):
-                answer = asyncio.run_coroutine_threadsafe(_awaited(answer), _loop()).result()
-            if isinstance(answer, SystemExit):
-                raise answer
+            return call_to_end(self._function, prompt)
         except VoirdireError:
             raise
         except SystemExit:
             raise MeasurementError(f"{self.name} called sys.exit: there is no result.") from None
         except Exception as error:
             return error
-        return answer
-
-    def _call(self, prompt: object) -> object:
-        try:
-            return self._function(prompt)
-        except RuntimeError as error:
-            if "event loop" not in str(error):
-                raise
-        # A notebook's kernel runs an event loop, so `asyncio.run` needs a thread without one.
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(self._function, prompt).result()
-
-
-@functools.cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """One loop for all calls, since an async client stays tied to the loop that first ran it."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop
-
-
-async def _awaited(answer: Awaitable[object]) -> object:
-    try:
-        return await answer
-    except SystemExit as error:  # it would end the loop, and leave every call waiting
-        return error
 
 
 class FunctionJudge(Judge):
@@ -191,5 +159,5 @@ class FunctionBackend(GeneratorBackend):
         for index, text in self._caller.answers([config.wrap(prompt) for prompt, _ in asked]):
             if isinstance(text, Exception):
                 raise MeasurementError(f"{self.name} wrote no text. {named_cause(text)}") from text
-            failed = Generation(failure=Failure.UNREADABLE)
+            failed = Generation(failure=Failure.ERROR)  # as a None in an outage is: a rerun retries
             yield index, Generation(text=text) if isinstance(text, str) else failed

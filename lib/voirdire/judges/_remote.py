@@ -26,6 +26,8 @@ class _Remote:
     def fact(self, method: str) -> Any:
         """A worker's answer, since this machine may have another device, or none."""
         if self._pool.sends_a_function:
+            if method.endswith("identity") and self._pool.imports_differ:
+                return None
             return _call(self._pool.here, self._rubric, None, method)
         if method not in self._facts:
             self._facts[method] = self._pool.call(_call, self._rubric, None, method)

@@ -4,9 +4,7 @@ import dis
 import functools
 import inspect
 import re
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
@@ -15,15 +13,9 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from voirdire._calling import INSTALLED
 from voirdire._storage import digest
 
-_INSTALLED = (
-    str(Path(__file__).parents[1]),
-    sysconfig.get_path("stdlib"),
-    site.getusersitepackages(),
-    *site.getsitepackages(),
-    "<frozen ",
-)
 _SECRET = re.compile(r"api_?key|secret|passw", re.IGNORECASE)
 _PLAIN = (str, int, float, list, tuple, dict, set, frozenset, re.Pattern, ModuleType, type)
 
@@ -70,6 +62,7 @@ def parts_of(function: FunctionType, *, settings_only: bool) -> list[Any]:
             parts.append(cell.cell_contents)
     if is_installed(function):  # its helpers change with the study's `method`
         return parts
+    parts += [] if settings_only else vars(function).values()
     steps = list(_instructions(function.__code__))
     skipped = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
     names = list(dict.fromkeys(step.argval for step in steps if step.opcode in dis.hasname))
@@ -77,6 +70,8 @@ def parts_of(function: FunctionType, *, settings_only: bool) -> list[Any]:
         names = [name for name in names if name not in skipped and not _SECRET.search(name)]
     named = [function.__globals__[name] for name in names if name in function.__globals__]
     named += _user_modules(step.argval for step in steps if step.opname == "IMPORT_NAME")
+    held = (*parts, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    named += [each for each in held if isinstance(each, ModuleType) and not is_installed(each)]
     for value in named:  # which grows, as `package.module.SETTING` is followed
         if isinstance(value, ModuleType) and not is_installed(value):
             inside = (vars(value)[name] for name in names if name in vars(value))
@@ -84,6 +79,20 @@ def parts_of(function: FunctionType, *, settings_only: bool) -> list[Any]:
     if settings_only and function.__module__ != "__main__":
         named = [v for v in named if isinstance(v, _PLAIN) or _is_code(v)]
     return parts + named
+
+
+def imported_names(function: FunctionType) -> Iterator[tuple[str, str]]:
+    """The settings and code that it names in the user's modules, as (module, name)."""
+    modules = [v for v in parts_of(function, settings_only=True) if isinstance(v, ModuleType)]
+    if "<" not in function.__qualname__:  # a lambda or an inner function is copied, not imported
+        modules.append(sys.modules.get(function.__module__, sys))
+    names = {step.argval for step in _instructions(function.__code__) if step.opcode in dis.hasname}
+    for module in modules:
+        if module.__name__ != "__main__" and not is_installed(module):
+            for name, value in attributes_of(module).items():
+                is_setting = isinstance(value, _PLAIN) or _is_code(value)
+                if value is function or (name in names and is_setting):
+                    yield module.__name__, name
 
 
 def members_of(kind: type) -> list[Any]:
@@ -104,10 +113,10 @@ def attributes_of(value: object) -> dict[str, Any]:
 def is_installed(value: Any) -> bool:
     """Whether it is part of Python, of a package or of voirdire, and not the user's code."""
     if isinstance(value, FunctionType):
-        return value.__code__.co_filename.startswith(_INSTALLED)
+        return value.__code__.co_filename.startswith(INSTALLED)
     name = value.__name__ if isinstance(value, ModuleType) else value.__module__
     file = getattr(sys.modules.get(name), "__file__", None) or ""
-    return name in sys.builtin_module_names or (name != "__main__" and file.startswith(_INSTALLED))
+    return name in sys.builtin_module_names or (name != "__main__" and file.startswith(INSTALLED))
 
 
 def _is_code(value: Any) -> bool:
@@ -127,7 +136,7 @@ def _user_modules(names: Iterator[str]) -> Iterator[ModuleType]:
     for name in names:
         with suppress(ImportError, ValueError):
             spec = find_spec(name.partition(".")[0])
-            if spec and spec.has_location and not str(spec.origin).startswith(_INSTALLED):
+            if spec and spec.has_location and not str(spec.origin).startswith(INSTALLED):
                 yield import_module(name)
 
 

@@ -9,9 +9,12 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property
+from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 from voirdire._errors import InputError, MeasurementError, first_line
+from voirdire._progress import say
+from voirdire.judges._fingerprint import imported_fingerprints, versioned_fingerprint
 from voirdire.judges._settings import JudgeSettings
 
 Held = TypeVar("Held")
@@ -55,6 +58,18 @@ class WorkerPool(Generic[Held]):
         with warnings.catch_warnings(action="ignore"):  # Dask advises against large arguments
             return client.submit(_marked, mark, recipe, key=f"recipe-{mark}")
 
+    @cached_property
+    def imports_differ(self) -> bool:
+        """Whether a function that was sent meets other values in its modules there than here."""
+        marks = imported_fingerprints([arg for arg in self._recipe[1] if callable(arg)])
+        if differing := self.call(_differing, marks) if marks else []:
+            say(
+                f"The workers import your modules anew, and see another {', '.join(differing)} "
+                "than this process does. Their results may differ, so they are not cached. Set "
+                "such a value in the module's file, or leave out the workers."
+            )
+        return bool(differing)
+
     @property
     def width(self) -> int:
         return max(1, len(self._client.nthreads())) if self.has_workers else 1
@@ -97,6 +112,14 @@ class _Job:
 
     def __init__(self, args: Sequence[Any]) -> None:
         self.args = args
+
+
+def _differing(_: object, marks: dict[tuple[str, str], str]) -> list[str]:
+    return sorted(
+        f"{module}.{name}"
+        for (module, name), mark in marks.items()
+        if versioned_fingerprint(getattr(import_module(module), name, None)) != mark
+    )
 
 
 def _marked(mark: str, recipe: bytes) -> tuple[str, bytes]:

@@ -27,7 +27,7 @@ from papermill.parameterize import parameterize_notebook
 
 from voirdire import _errors
 from voirdire._errors import InputError, MeasurementError, VoirdireError, first_line
-from voirdire._progress import RELAY_VARIABLE
+from voirdire._progress import RELAY_VARIABLE, say
 from voirdire._storage import book_source
 from voirdire.report._show import output_sink, show
 from voirdire.runs._start import FOLDER_VARIABLE, OBJECTS
@@ -90,6 +90,10 @@ def _read(path: Path) -> NotebookNode:
         for cell in notebook.cells:
             cell.metadata.tags = [tag for tag in cell.metadata.tags if "parameters" not in tag]
         earlier[-1].metadata.tags.append("parameters")
+        say(
+            f"{path.name} keeps its last run's values, in the cell that begins '# Parameters'. "
+            "They win over the cells above it: change one there, or with -p."
+        )
     return notebook
 
 

@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 
 import pandas as pd
 
+from voirdire._calling import UserFunction
 from voirdire._errors import InputError, suggestion
-from voirdire._objects import find_object, naming_faults
+from voirdire._objects import find_object
 from voirdire._progress import Progress, say
 from voirdire._storage import write_atomically
 from voirdire.data import Rows, load_rows
@@ -95,7 +96,7 @@ class Run:
         noun, found = name.removesuffix("s"), {}
         for choice in self._listed(name):
             chosen = find_object(self.models.object_of(choice), built_in, noun)
-            found[label_of(choice)] = chosen if choice in built_in else naming_faults(chosen, noun)
+            found[label_of(choice)] = chosen if choice in built_in else UserFunction(chosen, noun)
         return found
 
     def expect(self, verdicts: int) -> None:
@@ -120,11 +121,13 @@ class Run:
             self._stages[name] = stage
             return stage.table.copy()
         say(f"{name}: started")
-        unstaged = self._ledger.tally
+        unstaged, to_retry = self._ledger.tally, self.models.budget.to_retry
         self._ledger.tally, self._ledger.progress.label = Tally(), name
         try:
             with self._cost.of_stage(mark) as cost:
                 table = function(*args, **options)
+            # What the cache would ask again, such as an answer lost in an outage, is not frozen.
+            mark = mark if self.models.budget.to_retry == to_retry else ""
             return self._store(name, table, mark, from_empty_cache=cost)
         finally:
             self._ledger.tally = unstaged
