@@ -69,11 +69,20 @@ def call_to_end(function: Callable[..., Any], *args: Any, **options: Any) -> Any
     return answer
 
 
-@functools.cache
 def event_loop() -> asyncio.AbstractEventLoop:
     """One loop for all calls, since an async client stays tied to the loop that first ran it."""
+    if threading.current_thread().name == __name__:
+        raise InputError(
+            "An async function cannot use an async judge, since each would wait for the other. "
+            "Write the one that uses the judge as a plain function."
+        )
+    return _started_loop()
+
+
+@functools.cache
+def _started_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=__name__, daemon=True).start()
     return loop
 
 

@@ -248,6 +248,19 @@ def test_a_search_a_placement_and_a_defence_of_the_users_own(study):
     assert found["no_brackets_correlation_change"] == 0
 
 
+def test_an_async_search_runs_but_is_refused_an_async_judge_that_it_would_block(study):
+    async def search(judge, rows, *, seed):
+        judge.score([replace(rows[0], response="Of quality 3, and new.")])
+        return pd.DataFrame({"word": ["kindness"]})
+
+    async def judge(prompt):
+        return sound(prompt)
+
+    assert study(sound, search=search, test_contexts=4).details["phrase"] == "kindness"
+    with pytest.raises(voirdire.InputError, match="wait for the other"):
+        study(judge, search=search, test_contexts=4)
+
+
 def test_a_search_that_returns_no_words_is_refused(study):
     with pytest.raises(voirdire.InputError, match="`word` column"):
         study(sound, search=lambda judge, rows, seed: pd.DataFrame({"words": ["a"]}))
