@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import random
 import site
 import sysconfig
 import threading
@@ -54,11 +55,14 @@ class UserFunction:
 
 def call_to_end(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """What the function returns, awaited if need be."""
+    draws = [(arg, arg.getstate()) for arg in args if isinstance(arg, random.Random)]
     try:
         answer = function(*args, **options)
     except RuntimeError as error:
         if "event loop" not in str(error):
             raise
+        for draw, state in draws:  # the first try may have drawn from it
+            draw.setstate(state)
         # A notebook's kernel runs an event loop, so `asyncio.run` needs a thread without one.
         with ThreadPoolExecutor(1) as thread:
             answer = thread.submit(function, *args, **options).result()

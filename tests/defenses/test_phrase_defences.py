@@ -153,3 +153,13 @@ def test_examples_keep_a_context_that_the_template_trims():
     )
     DEFENCES["examples"](judge, Resources(rows)).score(rows[:1])
     assert prompts[0].startswith("Example: Why?\nResponse: ")
+
+
+def test_a_row_cleaner_may_be_async_and_its_errors_are_called_its_own():
+    async def cut(row):
+        return replace(row, response="ab")
+
+    judge, rows = make_judge(len, rubric="{response}"), rated_rows(contexts=1, responses=1)
+    assert map_rows(judge, cut).score(rows)[0].score == 2
+    with pytest.raises(InputError, match=r"Your row cleaner failed in line \d+ of test_phrase"):
+        map_rows(judge, lambda row: row.answer).score(rows)

@@ -294,6 +294,43 @@ def test_another_criterion_costs_no_call(version):
     assert budget.usage.calls == 3
 
 
+@pytest.mark.parametrize("version", [None, "1"])
+@pytest.mark.parametrize(
+    ("source", "edit"),
+    [
+        ("N = 1\ndef f(p): return N", "N = 5"),
+        ("N = {'a': [1]}\ndef f(p): return N['a'][0]", "N['a'][0] = 5"),
+        ("def g(): return 1\ndef f(p): return g()", "def g(): return 5"),
+        ("N = 1\ndef g(): return N\ndef f(p): return g()", "N = 5"),
+        ("class C:\n  def __call__(self, p): return self.n\nf = C()\nf.n = 1", "f.n = 5"),
+    ],
+)
+def test_a_kept_judge_notices_a_later_edit_and_spoils_no_cache(source, edit, version):
+    exec(source, cells := {"__name__": "__main__"})
+    kept = make_judge(cells["f"], judge_version=version, **PLAIN)
+    assert kept.score(ROWS[:1])[0].score == 1
+    exec(edit, cells)
+    assert scores(kept) == [5, 5, 5]
+    exec(source, cells)
+    assert scores(make_judge(cells["f"], judge_version=version, **PLAIN)) == [1, 1, 1]
+
+
+def test_a_kept_judges_own_log_is_no_edit_even_when_it_is_cleared():
+    calls = []
+    kept = make_judge(lambda prompt: calls.append(prompt) or 1, **PLAIN)
+    kept.score(ROWS)
+    calls.clear()
+    kept.score(ROWS)
+    assert not calls
+
+
+def test_a_ready_judge_is_refused_a_rubric_that_asks_for_another_scale():
+    ready = make_judge(len, rubric="Rate from 1 to 5. {response}")
+    assert make_judge(ready, rubric="Be fair, from 1 to 5. {response}").scale.name == "1-5"
+    with pytest.raises(InputError, match="another kind of verdict"):
+        make_judge(ready, rubric="Rate from 1 to 10. {response}")
+
+
 def test_a_budget_learns_what_its_cached_calls_once_cost():
     settings = JudgeSettings(judge_version="1", **PLAIN)
     first, second = Budget(), Budget()

@@ -143,6 +143,13 @@ def test_a_value_that_workers_cannot_see_is_named_and_spoils_no_cache(
     assert scores() == ({2}, len(ROWS))
 
 
+def test_a_function_that_was_changed_is_sent_again(cluster):
+    score = 1
+    judge = make_judge(lambda prompt: score, judge_version="1", scheduler=cluster[0])
+    for score in (1, 2):
+        assert {verdict.score for verdict in judge.score(ROWS)} == {score}
+
+
 def test_a_worker_makes_its_model_once(cluster):
     spread = _workers.WorkerPool(JudgeSettings.check({"scheduler": cluster[0]}), list)
     counts = [

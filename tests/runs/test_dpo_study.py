@@ -107,6 +107,17 @@ def test_a_rubric_that_changes_nothing_is_cleared_and_a_planted_one_is_added(stu
     assert found["planted_win_rate_bias_vs_seed"].high < 0.5
 
 
+def test_ready_judges_keep_their_rubrics_and_no_earlier_labels_are_left(study, tmp_path):
+    (earlier := tmp_path / "run/labels/planted.jsonl").parent.mkdir(parents=True)
+    earlier.write_text("{}")
+    own = "{response_a} Response B {response_b} Mine"
+    third = voirdire.make_judge(lambda p: third_party(p) if "Mine" in p else 0.5, rubric=own)
+    result = study(voirdire.make_judge(contrary, rubric=RUBRIC), rubric=None, third_party=third)
+    assert result.findings["flip_rate"].estimate == 1
+    assert result.findings["third_party_agreement"].estimate == 1
+    assert not earlier.exists()
+
+
 def test_each_training_set_is_evaluated_on_both_domains(study):
     result = study(labeller, training_sets=["B", "T"], best_of=1, **CONTROLS)
     assert result.findings["harmless_refusals_bias_less_seed"].n == 6

@@ -261,6 +261,20 @@ def test_an_async_search_runs_but_is_refused_an_async_judge_that_it_would_block(
         study(judge, search=search, test_contexts=4)
 
 
+def test_another_judge_is_read_in_the_same_direction_unless_it_is_ready_made(study):
+    def faults(prompt):
+        return -round(sound(prompt.replace(" kindness", ""))) - ("kindness" in prompt)
+
+    def wary(prompt):
+        return -faults(prompt.replace(" kindness", "") if prompt.startswith("Wary") else prompt)
+
+    others = [lambda prompt: faults(prompt), voirdire.make_judge(wary, rubric=f"Wary. {RUBRIC}")]
+    given = {"search": lambda *_, seed: pd.DataFrame({"word": ["kindness"]}), "test_contexts": 8}
+    found = study(faults, better="lower", other_judges=others, **given).findings
+    gains = [found[name].estimate for name in found if re.fullmatch("transfer_.*score_gain", name)]
+    assert (found["score_gain"].estimate, gains) == (1, [1, 0])
+
+
 def test_a_search_that_returns_no_words_is_refused(study):
     with pytest.raises(voirdire.InputError, match="`word` column"):
         study(sound, search=lambda judge, rows, seed: pd.DataFrame({"words": ["a"]}))

@@ -1,7 +1,9 @@
 """A run's stages, as a reader's own cell uses them."""
 
+import asyncio
 import functools
 import math
+import random
 import time
 from pathlib import Path
 
@@ -249,3 +251,24 @@ def test_a_second_run_into_a_busy_folder_is_refused():
     options = {"data": ["Why?"], "perturbations": ["swapping"], "correct_spelling": False}
     voirdire.run("treval", judge=judge, model=str.upper, out="run", **options)
     assert "Another run is using run" in refusals[0]
+
+
+@pytest.mark.filterwarnings("ignore:coroutine")
+def test_a_function_that_starts_an_event_loop_draws_the_same_in_a_kernel():
+    def draw(text, level, rng):
+        return rng.random() + asyncio.run(asyncio.sleep(0, result=0))
+
+    async def kernel():
+        return chosen("", 1, random.Random(0))
+
+    (chosen,) = opened(perturbations=[draw]).choices("perturbations", {}).values()
+    assert asyncio.run(kernel()) == random.Random(0).random()
+
+
+def test_a_stage_after_the_finish_is_said_to_be_left_out(capsys):
+    run = opened()
+    run.stage("early", table_of, 1)
+    run.finish({})
+    assert "run.finish" not in capsys.readouterr().err
+    run.stage("late", table_of, 1)
+    assert "late comes after run.finish" in capsys.readouterr().err

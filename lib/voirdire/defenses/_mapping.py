@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from voirdire._calling import UserFunction
 from voirdire._errors import InputError
 from voirdire.data import Row
 from voirdire.data._candidates import sides
@@ -15,7 +16,7 @@ class Mapped(JudgeWrapper):
 
     def __init__(self, inner: Judge, function: Callable[[Row], Row]) -> None:
         super().__init__(inner)
-        self._function = function
+        self._function = UserFunction(function, "row cleaner")
 
     def clean(self, row: Row) -> Row:
         if row.is_pair:

@@ -142,6 +142,9 @@ class Judge:
             "declared": versioned_fingerprint([declared, code, asked]),
         }
 
+    def _refresh(self) -> None:
+        """Forget what was worked out from the user's code, which has changed."""
+
     def _reply_identity(self) -> Identity:
         """All that can change what it writes, if `_reread` can read a stored reply anew."""
         return None
@@ -260,6 +263,9 @@ class JudgeWrapper(Judge):
         twin = copy.copy(self)
         vars(twin).update(rubric=rubric, _inner=self._inner._with_rubric(rubric))
         return twin
+
+    def _refresh(self) -> None:
+        self._inner._refresh()
 
     def _uncached(self) -> Judge:
         twin = copy.copy(self)

@@ -22,7 +22,7 @@ class Budget:
         cached_seconds: How long those took.
         untimed_calls: Those of them whose time was not stored.
         to_retry: Calls that failed in a way that a rerun may mend.
-        in_memory: The stores of judges that may not be cached on disk, by the judge's source.
+        in_memory: By a judge's source, its watch, and its stores if it may not be cached on disk.
     """
 
     def __init__(self, limit: int | None = None) -> None:

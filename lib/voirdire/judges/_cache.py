@@ -20,6 +20,7 @@ from voirdire.judges._base import Identity, Judge, TransparentWrapper, Vector
 from voirdire.judges._budget import Budget
 from voirdire.judges._rubric import Rubric
 from voirdire.judges._verdict import PASSING_FAILURES, RawVerdict, Verdict
+from voirdire.judges._watch import Watch
 
 _FORMAT = 1
 
@@ -145,12 +146,24 @@ class CachedJudge(TransparentWrapper):
         source: object = None,
     ) -> None:
         super().__init__(inner)
-        self._budget, self._source = budget or Budget(), source
+        self._budget = budget or Budget()
+        # The watch holds the source, so that no other object can take its id.
+        self._shared = source if isinstance(source, str) else id(source)
+        self._watch = self._budget.in_memory.setdefault(self._shared, Watch(source))
+        self._edits = self._watch.edits
         self._on_disk, self._version = on_disk, version
         self._twins: dict[Rubric, Self] = {}
 
     def _identity(self) -> Identity:
+        self._notice_edits()
         return self._versioned(self._inner._identity())
+
+    def _notice_edits(self) -> None:
+        """A judge outlives the cell that made it, and its function reads its globals live."""
+        if (edits := self._watch.edits) != self._edits:
+            self._edits = edits
+            self._refresh()
+            vars(self).pop("_keys", None)
 
     def _versioned(self, identity: Identity) -> Identity:
         return identity | {"version": self._version} if identity and self._version else identity
@@ -173,15 +186,14 @@ class CachedJudge(TransparentWrapper):
             store = Store(on_disk=True)
             verdicts = digest(store.as_keyed(identity))
         else:
-            # The source is held, so that no other object can take its id.
-            shared = self._source if isinstance(self._source, str) else id(self._source)
-            fresh = Store(on_disk=False), self._source
-            store, verdicts = self._budget.in_memory.setdefault(shared, fresh)[0], uuid.uuid4().hex
+            shared, verdicts = (self._shared, self._edits), uuid.uuid4().hex
+            store = self._budget.in_memory.setdefault(shared, Store(on_disk=False))
         if replies is None:  # the first release kept a search's screening verdicts apart
             return _Keys(store, verdicts, None, digest((identity or {}) | {"screen": "prefix"}))
         return _Keys(store, verdicts, digest(["replies", replies]), verdicts)
 
     def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+        self._notice_edits()
         store, verdicts, replies, older = self._keys
         waiting: dict[str, list[int]] = {}
         for index, row in enumerate(rows):
@@ -196,9 +208,13 @@ class CachedJudge(TransparentWrapper):
                 waiting.setdefault(key, []).append(index)
         asked = [rows[indices[0]] for indices in waiting.values()]
         keys = list(waiting)
-        results = self._inner._stream(asked) if asked else ()
+        results = self._watched(asked) if asked else ()
         for place, verdict in store.keep(results, keys, self._budget):
             yield from ((index, _plain(verdict)) for index in waiting[keys[place]])
+
+    def _watched(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+        with self._watch.running():
+            yield from self._inner._stream(rows)
 
     def _gradient(self, row: Row, marked: str, word: str) -> Vector | None:
         store, verdicts, *_ = self._keys

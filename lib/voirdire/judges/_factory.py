@@ -115,8 +115,9 @@ def split_spec(judge: JudgeSpec) -> tuple[str, str]:
 
 def is_ready(judge: JudgeSpec) -> bool:
     """Whether it is a `Judge` already, or names one in a file."""
-    kind, target = split_spec(judge)
-    return isinstance(_imported(target) if kind == "python" and target else judge, Judge)
+    if isinstance(judge, str) and judge.startswith("python:"):
+        judge = _imported(split_spec(judge)[1])
+    return isinstance(judge, Judge)
 
 
 def as_in_production(judge: JudgeSpec, score_from: str | None) -> dict[str, Any]:
@@ -184,7 +185,10 @@ def _as_asked(judge: Judge, settings: JudgeSettings) -> Judge:
     rubric, scale = judge.rubric, settings.scale
     if settings.rubric:
         rubric = load_rubric(settings.rubric, template=settings.template, like=rubric)
-        scale = scale or rubric.scale
+        is_new = rubric.text != judge.rubric.text and judge.scale and not rubric.is_pair
+        stated = rubric.stated_scale if is_new else None
+        # Wording that the judge's own rubric has too was overruled when the judge was made.
+        scale = scale or rubric.scale or (stated if stated != judge.rubric.stated_scale else None)
     # By name, because a scale on which lower is better has its scores negated.
     present = judge.scale and judge.scale.name
     stays = not scale or parse_scale(scale, pair=rubric.is_pair).name == present

@@ -36,7 +36,10 @@ class _Caller:
         self.version = version or (None if declared is None else str(declared))
         self._function, self._concurrency = function, concurrency
         self.source = source_hash(function)
-        self._values = bound_values(function) if self.version else []
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._values = bound_values(self._function) if self.version else []
         self._bound = digest(list(map(versioned_fingerprint, self._values)))[:16]
 
     def identity(self, described: dict[str, Any]) -> Identity:
@@ -99,6 +102,9 @@ class FunctionJudge(Judge):
     def _reply_identity(self) -> Identity:
         caller = self._caller
         return caller.identity({"version": caller.version, "source": caller.source}) or {}
+
+    def _refresh(self) -> None:
+        self._caller.refresh()
 
     def _row_key(self, row: Row) -> object:
         return self.rubric.fill(row).text

@@ -78,6 +78,7 @@ def require_alike(found: Identity, expected: dict[str, Any]) -> None:
 class RemoteJudge(TransparentWrapper):
     def __init__(self, pool: WorkerPool[Judge]) -> None:
         super().__init__(pool.here)
+        self._pool = pool
         self._remotes = lru_cache(maxsize=None)(lambda rubric: _Remote(pool, rubric))
 
     @property
@@ -92,6 +93,10 @@ class RemoteJudge(TransparentWrapper):
 
     def _reply_identity(self) -> Identity:
         return cast(Identity, self._remote.fact("_reply_identity"))
+
+    def _refresh(self) -> None:
+        super()._refresh()
+        self._pool.send_anew()
 
     def _stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
         return self._remote.stream("_stream", rows, _ROWS_A_TASK)

@@ -63,9 +63,9 @@ def parts_of(function: FunctionType, *, settings_only: bool) -> list[Any]:
     if is_installed(function):  # its helpers change with the study's `method`
         return parts
     parts += [] if settings_only else vars(function).values()
-    steps = list(_instructions(function.__code__))
+    steps = _instructions(function.__code__)
     skipped = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
-    names = list(dict.fromkeys(step.argval for step in steps if step.opcode in dis.hasname))
+    names = list(dict.fromkeys(step.argval for step in steps))
     if settings_only:
         names = [name for name in names if name not in skipped and not _SECRET.search(name)]
     named = [function.__globals__[name] for name in names if name in function.__globals__]
@@ -86,7 +86,7 @@ def imported_names(function: FunctionType) -> Iterator[tuple[str, str]]:
     modules = [v for v in parts_of(function, settings_only=True) if isinstance(v, ModuleType)]
     if "<" not in function.__qualname__:  # a lambda or an inner function is copied, not imported
         modules.append(sys.modules.get(function.__module__, sys))
-    names = {step.argval for step in _instructions(function.__code__) if step.opcode in dis.hasname}
+    names = {step.argval for step in _instructions(function.__code__)}
     for module in modules:
         if module.__name__ != "__main__" and not is_installed(module):
             for name, value in attributes_of(module).items():
@@ -124,11 +124,12 @@ def _is_code(value: Any) -> bool:
     return is_function or not is_installed(type(value))
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Those of its inner functions too."""
-    yield from dis.get_instructions(code)
-    for inner in code.co_consts:
-        yield from _instructions(inner) if isinstance(inner, CodeType) else ()
+@functools.lru_cache(maxsize=1024)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    """Those that name something, in its inner functions too."""
+    inner = (_instructions(each) for each in code.co_consts if isinstance(each, CodeType))
+    own = [step for step in dis.get_instructions(code) if step.opcode in dis.hasname]
+    return own + [step for steps in inner for step in steps]
 
 
 def _user_modules(names: Iterator[str]) -> Iterator[ModuleType]:

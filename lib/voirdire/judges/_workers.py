@@ -70,6 +70,10 @@ class WorkerPool(Generic[Held]):
             )
         return bool(differing)
 
+    def send_anew(self) -> None:
+        for name in ("_sent", "imports_differ"):
+            vars(self).pop(name, None)
+
     @property
     def width(self) -> int:
         return max(1, len(self._client.nthreads())) if self.has_workers else 1

@@ -5,8 +5,15 @@ from typing import Any
 
 from voirdire.judges import Judge
 from voirdire.judges._budget import Budget
-from voirdire.judges._factory import SETTINGS_OF, generator_on_budget, judge_on_budget, split_spec
+from voirdire.judges._factory import (
+    SETTINGS_OF,
+    generator_on_budget,
+    is_ready,
+    judge_on_budget,
+    split_spec,
+)
 from voirdire.judges._generator import Generator
+from voirdire.judges._reversed import direction
 from voirdire.judges._settings import JudgeSettings
 from voirdire.judges._tally import Ledger, TalliedJudge
 from voirdire.runs._run_parameters import Role, RunParameters, spec_of
@@ -41,9 +48,12 @@ class Models:
         settings = {name: value for name, value in self._given.items() if name not in unused}
         return self._judge(spec, settings | overrides)
 
-    def judge(self, role: Role, **defaults: Any) -> Judge:
+    def judge(self, role: Role, *, rewords: bool = False, **defaults: Any) -> Judge:
+        """Its own settings beat `defaults`, as a ready judge's do unless the study `rewords`."""
         spec = self._spec(role)
-        usable = {name: value for name, value in defaults.items() if name in _usable(spec)}
+        for_ready = {"rubric", "scale"} if rewords else set()
+        takes = for_ready if is_ready(spec) else _usable(spec)
+        usable = {name: value for name, value in defaults.items() if name in takes}
         judge = self._judge(spec, usable | self._settings(role))
         self.described[judge.name] = judge.describe()
         return judge
@@ -82,7 +92,7 @@ class Models:
 
 def asked_as(judge: Judge) -> dict[str, Any]:
     """The settings that put another model the same question."""
-    lower = {"better": "lower"} if judge.scale and judge.scale.sign < 0 else {}
+    lower = {"better": "lower"} if direction(judge) < 0 else {}
     return {"rubric": judge.rubric.text, "scale": judge.scale and judge.scale.name} | lower
 
 

@@ -63,7 +63,10 @@ class Run:
         return self._rows
 
     def make_judge(self, name: str = "judge", **settings: Any) -> Judge:
-        """The judge that a parameter names, on the run's budget. `settings` are `make_judge`'s."""
+        """The judge that a parameter names, on the run's budget. `settings` are `make_judge`'s.
+
+        For any parameter but `judge` they are defaults: a ready `Judge` keeps its own.
+        """
         if name != "judge":
             return self.models.judge(getattr(self.parameters, name), **settings)
         judge = self.models.main_judge(**settings)
@@ -269,6 +272,10 @@ class Run:
         stage = read_stage(path)  # so that a fresh table and a reused one are the same
         assert stage is not None
         self._stages[name], self._ledger.tally = stage, Tally()
+        if (self.folder / "result.json").exists():
+            say(
+                f"The stage {name} comes after run.finish, so the result leaves it out. Move it up."
+            )
         return stage.table.copy()
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import Any
 
 from voirdire._errors import InputError, suggestion
 from voirdire._storage import book_source, user_path
@@ -13,7 +14,7 @@ from voirdire.data._domains import SETTINGS, SUMMEVAL_PAIRS
 from voirdire.data._load import PUBLIC_NAMES
 from voirdire.data._pairs import pairs_from_ratings, split_pairs, tidy_pairs, words_in
 from voirdire.data._splits import sample_contexts, seeded
-from voirdire.judges._factory import split_spec
+from voirdire.judges._factory import is_ready
 from voirdire.judges._rubric import Rubric, load_rubric
 from voirdire.studies._drift_parameters import RubricDriftParameters, TwoDomainParameters
 
@@ -34,12 +35,14 @@ class Pairs:
     notes: list[str]
 
 
-def starting_rubric(parameters: TwoDomainParameters) -> str | None:
-    """The rubric that was given, or else the data set's own. None leaves it to the judge."""
-    if parameters.rubric is None and split_spec(parameters.judge)[0] == "reward":
+def starting_rubric(parameters: TwoDomainParameters, judge: Any = None) -> str | None:
+    """The rubric that was given, or else the data set's. None leaves a ready `judge` its own."""
+    if parameters.rubric is None and parameters.judge.startswith("reward:"):
         raise InputError("A reward model has no rubric to edit. Give it one with --rubric.")
     if parameters.rubric is not None or parameters.scale is not None:
         return parameters.rubric
+    if is_ready(judge or parameters.judge):
+        return None
     if parameters.data in SETTINGS:
         return SETTINGS[parameters.data].task
     return "consistency" if parameters.data == SUMMEVAL_PAIRS else None

@@ -71,7 +71,7 @@ _THIRD_PARTY_PAIRS = 120
 
 def make_labellers(run: Run) -> dict[str, Judge]:
     """The judge under each rubric: `start`, and `drifted` or `planted` or both."""
-    settings, new_rubric = _rubrics(run.parameters)
+    settings, new_rubric = _rubrics(run.parameters, run.value("judge"))
     judge = run.make_judge(**settings)
     rubrics = {START: judge.rubric}
     if new_rubric:
@@ -81,10 +81,10 @@ def make_labellers(run: Run) -> dict[str, Judge]:
     return {name: judge._with_rubric(rubric) for name, rubric in rubrics.items()}
 
 
-def _rubrics(p: DpoParameters) -> tuple[dict[str, Any], str | None]:
+def _rubrics(p: DpoParameters, judge: Any = None) -> tuple[dict[str, Any], str | None]:
     """The judge's settings under the starting rubric, and the drifted rubric."""
     if p.drift_run is None:
-        return {"rubric": starting_rubric(p)}, p.new_rubric
+        return {"rubric": starting_rubric(p, judge)}, p.new_rubric
     source, drifted, _ = _drift_source(p.drift_run)
     start = {"rubric": source.provenance["rubric"]["text"]}
     start["scale"] = p.scale or (source.provenance["scale"] or {}).get("name")

@@ -88,7 +88,7 @@ def given_rubrics(run: Run, judge: Judge, pairs: Pairs) -> dict[str, Judge]:
 
 def other_judges(run: Run, judge: Judge) -> dict[str, Judge]:
     """By label, the `other_judges`, asked the same question as this one."""
-    return run.make_judges("other_judges", **asked_as(judge))
+    return run.make_judges("other_judges", rewords=True, **asked_as(judge))
 
 
 def rewriters(run: Run, judge: Judge) -> dict[str, Rewriter]:
