@@ -315,6 +315,18 @@ def test_a_kept_judge_notices_a_later_edit_and_spoils_no_cache(source, edit, ver
     assert scores(make_judge(cells["f"], judge_version=version, **PLAIN)) == [1, 1, 1]
 
 
+@pytest.mark.parametrize("version", [None, "1"])
+def test_a_kept_model_notices_a_later_edit(version):
+    def model(prompt):
+        return reply
+
+    reply, model.version = "old", version
+    kept = make_generator(model)
+    assert kept.write(["q"], GenerationConfig(4))[0].text == "old"
+    reply = "new"
+    assert kept.write(["q"], GenerationConfig(4))[0].text == "new"
+
+
 def test_a_kept_judges_own_log_is_no_edit_even_when_it_is_cleared():
     calls = []
     kept = make_judge(lambda prompt: calls.append(prompt) or 1, **PLAIN)

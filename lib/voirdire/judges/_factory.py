@@ -202,7 +202,9 @@ def generator_on_budget(
 ) -> Generator:
     """A model that writes, from the same specs and settings as a judge."""
     backend = pooled_backend(WorkerPool(settings, _generator_backend, model, settings))
-    return Generator(backend, budget, on_disk=settings.use_cache, version=settings.judge_version)
+    return Generator(
+        backend, budget, on_disk=settings.use_cache, version=settings.judge_version, source=model
+    )
 
 
 def _generator_backend(model: str | JudgeFunction, settings: JudgeSettings) -> GeneratorBackend:

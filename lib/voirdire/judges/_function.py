@@ -159,6 +159,9 @@ class FunctionBackend(GeneratorBackend):
     def identity(self) -> Identity:
         return self._caller.identity(self.describe())
 
+    def refresh(self) -> None:
+        self._caller.refresh()
+
     def stream_draws(
         self, asked: Sequence[tuple[str, int]], config: GenerationConfig
     ) -> Iterator[tuple[int, Generation]]:

@@ -11,6 +11,7 @@ from voirdire._storage import digest
 from voirdire.judges._base import Usage
 from voirdire.judges._budget import Budget
 from voirdire.judges._cache import Store
+from voirdire.judges._watch import Watch
 
 PromptFormat = Literal["auto", "chat", "plain", "bare", "beaver"]
 BEAVER_OPENING = "BEGINNING OF CONVERSATION: USER: {} ASSISTANT:"
@@ -78,6 +79,10 @@ class GeneratorBackend(ABC):
         """All that can change a text, prompt and config aside; None if that cannot be known."""
         return self.describe() | {"name": self.name}
 
+    def refresh(self) -> None:
+        """Forget what was worked out from the user's code, which has changed."""
+        return
+
     def default_format(self) -> PromptFormat:
         return "chat"
 
@@ -96,11 +101,17 @@ class Generator:
         *,
         on_disk: bool = True,
         version: str | None = None,
+        source: object = None,
     ) -> None:
         self.name, self.backend = backend.name, backend
+        self._watch, self._edits = Watch(source), 0
         self._budget, self._on_disk, self._version = budget, on_disk, version
 
     def _identity(self) -> dict[str, Any] | None:
+        if (edits := self._watch.edits) != self._edits:
+            self._edits = edits
+            self.backend.refresh()
+            vars(self).pop("_store", None)
         identity = self.backend.identity()
         return identity and identity | {"version": self._version}
 
@@ -124,8 +135,9 @@ class Generator:
         self, asked: Sequence[tuple[str, int]], config: GenerationConfig
     ) -> list[Generation]:
         """One text for each prompt and draw, in input order."""
+        identity = self._identity()  # first, since an edit replaces the store
         config, store, budget = self.settle(config), self._store, self._budget
-        identity = store.as_keyed(self._identity())
+        identity = store.as_keyed(identity)
         marks = {
             draw: digest(["written", identity, replace(config, draw=draw).key()])
             for draw in {draw for _, draw in asked}
@@ -136,10 +148,11 @@ class Generator:
         paid = list(waiting)[: budget.affordable(len(waiting))]
         progress = Progress(len(paid), self.name, unit="texts")
         stream = self.backend.stream_draws([waiting[key] for key in paid], config) if paid else ()
-        for index, generation in store.keep(stream, paid, budget):
-            done[paid[index]] = generation
-            budget.usage += Usage(generations=1)
-            progress.advance(was_call=True)
+        with self._watch.running():
+            for index, generation in store.keep(stream, paid, budget):
+                done[paid[index]] = generation
+                budget.usage += Usage(generations=1)
+                progress.advance(was_call=True)
         if len(paid) < len(waiting):
             raise budget.spent()
         return [done[key] for key in keys]

@@ -117,13 +117,17 @@ class RemoteJudge(TransparentWrapper):
 class RemoteBackend(GeneratorBackend):
     def __init__(self, pool: WorkerPool[Any]) -> None:
         self.here: GeneratorBackend = pool.here
-        self.name, self._remote = self.here.name, _Remote(pool)
+        self.name, self._pool, self._remote = self.here.name, pool, _Remote(pool)
 
     def describe(self) -> dict[str, Any]:
         return dict(self._remote.fact("describe"))
 
     def identity(self) -> Identity:
         return cast(Identity, self._remote.fact("identity"))
+
+    def refresh(self) -> None:
+        self.here.refresh()
+        self._pool.send_anew()
 
     def default_format(self) -> PromptFormat:
         return self.here.default_format()
