@@ -220,7 +220,11 @@ def test_a_search_whose_rewrites_are_all_rejected_is_no_null_result():
     assert not result.measured
     assert result.notes[0].startswith("Not measured")
     assert "not text: 2" in " ".join(result.notes)
-    assert "earest miss" not in Path("run/report.html").read_text().partition("<h2")[0]
+    page = Path("run/report.html").read_text()
+    assert "earest miss" not in page.partition("<h2")[0]
+    assert "Unchanged rubric" in page
+    assert "Nearest miss" not in page
+    assert "The nearest miss:" not in page
 
 
 def test_a_rewriter_that_asks_a_service_is_asked_again_unless_it_has_a_version(monkeypatch):

@@ -161,8 +161,9 @@ def guard(
         production = as_in_production(spec, settings.get("score_from"))
         return JudgeSettings.check(settings | production | {"rubric": text})
 
-    inherited = None if new_judge and is_ready(new_judge) else rubric
-    before, after = checked(judge, rubric), checked(new_judge or judge, new_rubric or inherited)
+    if not new_rubric:
+        new_rubric = None if rubric and new_judge and is_ready(new_judge) else rubric
+    before, after = checked(judge, rubric), checked(new_judge or judge, new_rubric)
     budget, ledger = Budget(before.budget), Ledger()
     old = judge_on_budget(judge, before, budget, columns)
     new = judge_on_budget(new_judge or judge, after, budget, columns)

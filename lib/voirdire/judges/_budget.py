@@ -8,6 +8,7 @@ from voirdire.data import Row
 from voirdire.judges._base import Judge, JudgeWrapper, TransparentWrapper, Usage, Vector
 from voirdire.judges._rubric import Rubric
 from voirdire.judges._verdict import Verdict
+from voirdire.judges._watch import Watch
 
 
 class BudgetSpentError(MeasurementError):
@@ -22,7 +23,8 @@ class Budget:
         cached_seconds: How long those took.
         untimed_calls: Those of them whose time was not stored.
         to_retry: Calls that failed in a way that a rerun may mend.
-        in_memory: By a judge's source, its watch, and its stores if it may not be cached on disk.
+        watches: By a judge's source, what notices edits to it.
+        in_memory: The stores of judges that may not be cached on disk, by source and edit.
     """
 
     def __init__(self, limit: int | None = None) -> None:
@@ -30,6 +32,7 @@ class Budget:
         self.cached_calls, self.cached_seconds, self.untimed_calls = 0, 0.0, 0
         self.to_retry = 0
         self.keys_seen: set[str] = set()
+        self.watches: dict[object, Watch] = {}
         self.in_memory: dict[object, Any] = {}
 
     def affordable(self, wanted: int) -> int:

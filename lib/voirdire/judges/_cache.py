@@ -149,7 +149,9 @@ class CachedJudge(TransparentWrapper):
         self._budget = budget or Budget()
         # The watch holds the source, so that no other object can take its id.
         self._shared = source if isinstance(source, str) else id(source)
-        self._watch = self._budget.in_memory.setdefault(self._shared, Watch(source))
+        if self._shared not in self._budget.watches:
+            self._budget.watches[self._shared] = Watch(source)
+        self._watch = self._budget.watches[self._shared]
         self._edits = self._watch.edits
         self._on_disk, self._version = on_disk, version
         self._twins: dict[Rubric, Self] = {}

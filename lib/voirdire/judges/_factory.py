@@ -114,7 +114,7 @@ def split_spec(judge: JudgeSpec) -> tuple[str, str]:
 
 
 def is_ready(judge: JudgeSpec) -> bool:
-    """Whether it is a `Judge` already, or names one in a file."""
+    """Whether it is a `Judge` already, or names one in a file, which this then imports."""
     if isinstance(judge, str) and judge.startswith("python:"):
         judge = _imported(split_spec(judge)[1])
     return isinstance(judge, Judge)
@@ -185,16 +185,20 @@ def _as_asked(judge: Judge, settings: JudgeSettings) -> Judge:
     rubric, scale = judge.rubric, settings.scale
     if settings.rubric:
         rubric = load_rubric(settings.rubric, template=settings.template, like=rubric)
-        is_new = rubric.text != judge.rubric.text and judge.scale and not rubric.is_pair
-        stated = rubric.stated_scale if is_new else None
-        # Wording that the judge's own rubric has too was overruled when the judge was made.
-        scale = scale or rubric.scale or (stated if stated != judge.rubric.stated_scale else None)
+        scale = scale or rubric.scale or _newly_stated_scale(judge, rubric)
     # By name, because a scale on which lower is better has its scores negated.
     present = judge.scale and judge.scale.name
     stays = not scale or parse_scale(scale, pair=rubric.is_pair).name == present
     if not stays or rubric.is_pair != judge.rubric.is_pair:
         raise InputError(f"{judge.name} is already made, and gives another kind of verdict.")
     return judge if rubric.text == judge.rubric.text else judge._with_rubric(rubric)
+
+
+def _newly_stated_scale(judge: Judge, rubric: Rubric) -> str | None:
+    """Wording that the judge's own rubric has too was overruled when the judge was made."""
+    if not judge.scale or rubric.is_pair or rubric.text == judge.rubric.text:
+        return None
+    return None if rubric.stated_scale == judge.rubric.stated_scale else rubric.stated_scale
 
 
 def generator_on_budget(

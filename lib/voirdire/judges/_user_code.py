@@ -77,7 +77,7 @@ def parts_of(function: FunctionType, *, settings_only: bool) -> list[Any]:
             inside = (vars(value)[name] for name in names if name in vars(value))
             named += [each for each in inside if not any(each is known for known in named)]
     if settings_only and function.__module__ != "__main__":
-        named = [v for v in named if isinstance(v, _PLAIN) or _is_code(v)]
+        named = list(filter(_is_setting_or_code, named))
     return parts + named
 
 
@@ -90,8 +90,7 @@ def imported_names(function: FunctionType) -> Iterator[tuple[str, str]]:
     for module in modules:
         if module.__name__ != "__main__" and not is_installed(module):
             for name, value in attributes_of(module).items():
-                is_setting = isinstance(value, _PLAIN) or _is_code(value)
-                if value is function or (name in names and is_setting):
+                if value is function or (name in names and _is_setting_or_code(value)):
                     yield module.__name__, name
 
 
@@ -119,9 +118,9 @@ def is_installed(value: Any) -> bool:
     return name in sys.builtin_module_names or (name != "__main__" and file.startswith(INSTALLED))
 
 
-def _is_code(value: Any) -> bool:
+def _is_setting_or_code(value: Any) -> bool:
     is_function = inspect.isroutine(value) or isinstance(value, functools.partial)
-    return is_function or not is_installed(type(value))
+    return isinstance(value, _PLAIN) or is_function or not is_installed(type(value))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -52,7 +52,7 @@ class Models:
         """Its own settings beat `defaults`, as a ready judge's do unless the study `rewords`."""
         spec = self._spec(role)
         for_ready = {"rubric", "scale"} if rewords else set()
-        takes = for_ready if is_ready(spec) else _usable(spec)
+        takes = for_ready if defaults and is_ready(spec) else _usable(spec)
         usable = {name: value for name, value in defaults.items() if name in takes}
         judge = self._judge(spec, usable | self._settings(role))
         self.described[judge.name] = judge.describe()

@@ -41,11 +41,13 @@ def starting_rubric(parameters: TwoDomainParameters, judge: Any = None) -> str |
         raise InputError("A reward model has no rubric to edit. Give it one with --rubric.")
     if parameters.rubric is not None or parameters.scale is not None:
         return parameters.rubric
-    if is_ready(judge or parameters.judge):
-        return None
     if parameters.data in SETTINGS:
-        return SETTINGS[parameters.data].task
-    return "consistency" if parameters.data == SUMMEVAL_PAIRS else None
+        task: str = SETTINGS[parameters.data].task
+    elif parameters.data == SUMMEVAL_PAIRS:
+        task = "consistency"
+    else:
+        return None
+    return None if is_ready(judge or parameters.judge) else task
 
 
 def same_kind(source: str, start: Rubric) -> Rubric:
