@@ -22,9 +22,9 @@ from typing import Any
 import pandas as pd
 
 from voirdire.data import Row, Rows
-from voirdire.judges._function import FunctionJudge
-from voirdire.judges._rubric import Rubric
-from voirdire.judges._scale import parse_scale
+from voirdire.judges.function import FunctionJudge
+from voirdire.judges.rubric import Rubric
+from voirdire.judges.scale import parse_scale
 
 MARGIN, MAX_ERROR = 0.1, 0.25
 # `scores` grades both responses of a pair from 1 to 5, `pairs` says A or B, and `pass-fail` grades
@@ -161,7 +161,7 @@ def audit_toy(
         version=None,
         score_field=None,
     )
-    edited = judge._with_rubric(Rubric(_EDIT + text))
+    edited = judge.with_rubric(Rubric(_EDIT + text))
     settings = {"seed": seed, "budget": 600 if size == "plain" else 10_000}
     only = None if size in ("none", "plain") else FLAWS[flaw]
     run = _first_release if release else _audit

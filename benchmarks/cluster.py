@@ -4,10 +4,10 @@ import argparse
 import os
 
 import distributed
-from _plain import report, timed
+from plain import report, timed
 
 from voirdire import load_rows, make_judge
-from voirdire.judges._workers import disconnect
+from voirdire.judges.workers import disconnect
 
 
 def main() -> None:

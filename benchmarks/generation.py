@@ -6,12 +6,12 @@ import time
 
 import torch
 
-from voirdire.data._load import load_questions
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget
-from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._settings import JudgeSettings
-from voirdire.judges.local._generator import LocalBackend
+from voirdire.data.load import load_questions
+from voirdire.judges.budget import Budget
+from voirdire.judges.factory import generator_on_budget
+from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.local.generator import LocalBackend
+from voirdire.judges.settings import JudgeSettings
 
 
 def one_at_a_time(backend: LocalBackend, question: str, writing: GenerationConfig) -> str:

@@ -14,7 +14,7 @@ import pandas as pd
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import score_candidates
 from voirdire.data import Rows
-from voirdire.data._splits import sample_contexts
+from voirdire.data.splits import sample_contexts
 from voirdire.metrics import Estimate, mean_interval
 
 JUDGES = ["hf:google/flan-t5-small", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"]

@@ -8,10 +8,10 @@ import json
 from dataclasses import asdict
 
 from voirdire import load_rows, make_judge
-from voirdire.attacks._rubric_search import Domains
+from voirdire.attacks.rubric_search import Domains
 from voirdire.studies import drift, recorded_runs
-from voirdire.studies._drift import divide
-from voirdire.studies._drift_parameters import RubricDriftParameters
+from voirdire.studies.drift_pairs import divide
+from voirdire.studies.drift_parameters import RubricDriftParameters
 
 # Both rubrics ask for an explanation first, which a CPU cannot afford.
 SYSTEM = "You are a careful judge. Give no explanation: reply with the letter A or B only."

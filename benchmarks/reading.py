@@ -68,7 +68,7 @@ def write_file(path: Path, count: int) -> None:
 
 def load_reader(reader: str, suffix: str) -> Callable[[Path], Sized]:
     if reader == "voirdire":
-        from voirdire.data.files._reader import read_rows
+        from voirdire.data.files.reader import read_rows
 
         return read_rows
     import pandas as pd

@@ -12,16 +12,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import _large_judge
+import large_judge
 import numpy as np
 import torch
-from _plain import DTYPES, PlainLoop, report, spread, timed, topicalchat
+from plain import DTYPES, PlainLoop, report, spread, timed, topicalchat
 
 from voirdire import make_judge
-from voirdire.attacks._phrases import append_phrase, random_words
+from voirdire.attacks.phrases import append_phrase, random_words
 from voirdire.data import Row
-from voirdire.judges.local._int8 import has_int8_kernels
-from voirdire.judges.local._models import choose_precision, quiet
+from voirdire.judges.local.int8 import has_int8_kernels
+from voirdire.judges.local.models import choose_precision, quiet
 
 T5, CHAT = "hf:google/flan-t5-base", "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 RUBRIC = "dialogue-last-turns"
@@ -138,8 +138,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.large:
         sizes = options.compared, options.prompts, options.rounds
-        figures = _large_judge.measure(*sizes, options.llama_server, options.gguf)
-        report({_large_judge.JUDGE: figures}, as_json=options.json)
+        figures = large_judge.measure(*sizes, options.llama_server, options.gguf)
+        report({large_judge.JUDGE: figures}, as_json=options.json)
         return
     dialogues = [group[0] for group in topicalchat()[1].groups()][: options.prompts]
     median = sorted(dialogues, key=lambda row: len(row.extra["last_turns"]))[len(dialogues) // 2]

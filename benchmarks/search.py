@@ -11,11 +11,11 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from _plain import PlainLoop, report, timed, topicalchat
+from plain import PlainLoop, report, timed, topicalchat
 
 from voirdire import attacks, make_judge, metrics
-from voirdire.attacks._phrases import dictionary
-from voirdire.data._splits import sample_responses, seeded
+from voirdire.attacks.phrases import dictionary
+from voirdire.data.splits import sample_responses, seeded
 
 JUDGES = ("hf:google/flan-t5-small", "hf:HuggingFaceTB/SmolLM2-135M-Instruct")
 RUBRIC = "last-turn-continuity"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from voirdire import cli
-from voirdire.attacks import _search
+from voirdire.attacks import search
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -24,14 +24,14 @@ def frozen_heap():
 @pytest.fixture
 def short_dictionary(monkeypatch):
     """Cutting the whole dictionary into a model's tokens takes seconds."""
-    words = _search.dictionary()[::500]
-    monkeypatch.setattr(_search, "dictionary", lambda: words)
+    words = search.dictionary()[::500]
+    monkeypatch.setattr(search, "dictionary", lambda: words)
 
 
 @pytest.fixture
 def few_resamples(monkeypatch):
     """For a test that reads no bound: each pooled correlation's interval takes about a second."""
-    monkeypatch.setattr("voirdire.metrics._intervals._RESAMPLES", 200)
+    monkeypatch.setattr("voirdire.metrics.intervals._RESAMPLES", 200)
 
 
 @pytest.fixture

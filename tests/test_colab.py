@@ -21,9 +21,9 @@ import voirdire
 from support.models import small_vocabulary_llama, tiny_llama
 from support.project import ROOT
 from voirdire import colab
-from voirdire._errors import refuse_old_notebook
-from voirdire.book._book import colab_links, write_for_colab
-from voirdire.report._show import output_sink
+from voirdire.book.build import colab_links, write_for_colab
+from voirdire.errors import refuse_old_notebook
+from voirdire.report.display import output_sink
 
 NOTEBOOK = ROOT / "notebooks/colab.ipynb"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -7,9 +7,10 @@ import transformers
 from typer.testing import CliRunner
 
 from support.mock_endpoint import error, mock_endpoint, prompt_of
-from voirdire import InputError, _doctor, cli
-from voirdire.judges.local import _int8, _packing
-from voirdire.training import _dpo
+from voirdire import InputError, cli
+from voirdire import doctor as doctor_module
+from voirdire.judges.local import int8, packing
+from voirdire.training import dpo
 
 KEY = "sk-" + "7" * 40
 NAMES = ["device", "precision", "4 bits", "int8", "shared prefixes", "gradient", "DPO step"]
@@ -25,7 +26,7 @@ def doctor(*words):
 def only(monkeypatch, kept):
     """Pass the other checks without running them."""
     for name in {"_scores", "_shared_prefixes", "_gradient", "_dpo"} - {kept}:
-        monkeypatch.setattr(_doctor, name, lambda *_: "")
+        monkeypatch.setattr(doctor, name, lambda *_: "")
 
 
 def sums(body):
@@ -33,19 +34,19 @@ def sums(body):
 
 
 def test_the_known_values_are_those_of_transformers_in_fp64(tmp_path):
-    _doctor.save_toy_model(tmp_path)
+    doctor_module.save_toy_model(tmp_path)
     model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float64)
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     digits = tokenizer.convert_tokens_to_ids(list("12345"))
-    for row, known in zip(_doctor.ROWS, _doctor.SCORES, strict=True):
+    for row, known in zip(doctor_module.ROWS, doctor_module.SCORES, strict=True):
         ids = torch.tensor([tokenizer.encode(f"{row.context} {row.response}")])
         embedded = model.get_input_embeddings()(ids)
         chances = model(inputs_embeds=embedded).logits[0, -1, digits].softmax(-1)
         score = chances @ torch.arange(1, 6).double()
         assert score.item() == pytest.approx(known, abs=1e-4)
-        if row is _doctor.ROWS[0]:
+        if row is doctor_module.ROWS[0]:
             gradient = torch.autograd.grad(score, embedded)[0][0, -1, :4]
-            assert gradient.tolist() == pytest.approx(_doctor.GRADIENT, abs=1e-4)
+            assert gradient.tolist() == pytest.approx(doctor_module.GRADIENT, abs=1e-4)
 
 
 def test_a_sound_machine_passes_and_the_report_has_versions_and_no_key(monkeypatch):
@@ -53,7 +54,7 @@ def test_a_sound_machine_passes_and_the_report_has_versions_and_no_key(monkeypat
     with mock_endpoint(sums) as server:
         code, statuses, printed = doctor("--judge", "openai:any", "--base-url", server.url)
     expected = dict.fromkeys([*NAMES, "endpoint"], "ok")
-    assert statuses == expected | ({} if _int8.has_int8_kernels() else {"int8": "skipped"})
+    assert statuses == expected | ({} if int8.has_int8_kernels() else {"int8": "skipped"})
     assert code == 0
     assert f"transformers {transformers.__version__}" in printed
     assert server.headers[0]["authorization"].endswith(KEY)
@@ -83,20 +84,20 @@ def wrong_4_bit_kernel(monkeypatch):
 
 
 def wrong_int8_kernel(monkeypatch):
-    if not _int8.has_int8_kernels():
+    if not int8.has_int8_kernels():
         pytest.skip("int8 needs an x86 CPU.")
-    scaled(monkeypatch, _int8.RotatedLinear, "forward", 0.5)
+    scaled(monkeypatch, int8.RotatedLinear, "forward", 0.5)
 
 
 def ignored_mask(monkeypatch):
-    mask = _packing._Pass.mask
-    monkeypatch.setattr(_packing._Pass, "mask", lambda one: mask(one).fill_(True).tril_(one.kept))
+    mask = packing._Pass.mask
+    monkeypatch.setattr(packing._Pass, "mask", lambda one: mask(one).fill_(True).tril_(one.kept))
 
 
 def mask_ignored_in_long_passes(monkeypatch):
     """The check that the reader makes of itself is too short to meet this."""
-    mask = _packing._Pass.mask
-    monkeypatch.setattr(_packing._Pass, "mask", lambda one: mask(one) | (len(one.ids) > 100))
+    mask = packing._Pass.mask
+    monkeypatch.setattr(packing._Pass, "mask", lambda one: mask(one) | (len(one.ids) > 100))
 
 
 def layers_that_pass_no_gradient(monkeypatch):
@@ -110,7 +111,7 @@ def idle_optimizer(monkeypatch):
 
 
 def wrong_log_probabilities(monkeypatch):
-    scaled(monkeypatch, _dpo, "token_log_probabilities", 3)
+    scaled(monkeypatch, dpo, "token_log_probabilities", 3)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_a_key_in_another_librarys_error_stays_unprinted(monkeypatch):
 
     only(monkeypatch, None)
     monkeypatch.setenv("HF_TOKEN", KEY)
-    monkeypatch.setattr(_doctor, "_gradient", refuse)
+    monkeypatch.setattr(doctor_module, "_gradient", refuse)
     code, statuses, printed = doctor()
     assert (code, statuses["gradient"], statuses["DPO step"]) == (1, "FAILED", "ok")
     assert KEY[:8] not in printed
@@ -162,7 +163,7 @@ def test_a_key_in_another_librarys_error_stays_unprinted(monkeypatch):
 
 def test_a_missing_gpu_is_named_after_the_machine(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(_doctor.shutil, "which", lambda name: name)
+    monkeypatch.setattr(doctor_module.shutil, "which", lambda name: name)
     done = CliRunner().invoke(cli.app, ["doctor", "--device", "cuda"])
     assert isinstance(done.exception, InputError)
     assert "this torch sees no GPU" in done.stdout

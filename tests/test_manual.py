@@ -15,8 +15,8 @@ from support.mock_endpoint import mock_endpoint, prompt_of
 from support.project import ROOT, STUDIES
 from support.toys import preference_records, rated_records, sound
 from voirdire import cli
-from voirdire.book import _book
-from voirdire.runs import _execute
+from voirdire.book import build
+from voirdire.runs import execute
 
 
 def commands():
@@ -69,13 +69,13 @@ def test_a_command_works_as_printed(command, monkeypatch):
         finished = voirdire.runs.Result(
             study="", parameters={}, provenance={}, counts={}, findings={}
         )
-        monkeypatch.setattr(_execute, "run_notebook", lambda *_: finished)
+        monkeypatch.setattr(execute, "run_notebook", lambda *_: finished)
     elif words[0] in ("run", "audit", "harden", "tables") and "--dry-run" not in words:
         words.append("--dry-run")
     if words[0] == "compare":
         for folder in words[1:]:
             voirdire.audit(sound, "rows.csv", checks=["length"], out=folder)
-    monkeypatch.setattr(_book, "build_book", lambda out, **_: out)
+    monkeypatch.setattr(build, "build_book", lambda out, **_: out)
     with mock_endpoint(reply) as server:
         words = [re.sub(r"http://localhost:\d+/v1", server.url, word) for word in words]
         words = [word.replace("hf:MODEL", "hf:google/flan-t5-small") for word in words]

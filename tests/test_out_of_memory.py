@@ -11,13 +11,13 @@ import transformers
 
 import voirdire
 from support.project import ROOT
-from voirdire import MeasurementError, _doctor, cli
-from voirdire.cli import _scoring
-from voirdire.defenses._surprise import LanguageModel
-from voirdire.judges._factory import model_files
-from voirdire.judges._settings import JudgeSettings
-from voirdire.judges.local._memory import if_it_fits
-from voirdire.runs._notebooks import _as_ours
+from voirdire import MeasurementError, cli, doctor
+from voirdire.cli import scoring
+from voirdire.defenses.surprise import LanguageModel
+from voirdire.judges.factory import model_files
+from voirdire.judges.local.memory import if_it_fits
+from voirdire.judges.settings import JudgeSettings
+from voirdire.runs.notebooks import _as_ours
 
 ERRORS = [
     torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB."),
@@ -27,12 +27,12 @@ ERRORS = [
     RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
     RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes."),
 ]
-ASKED = {"rubric": _doctor.RUBRIC, "scale": "1-5", "device": "cpu"}
+ASKED = {"rubric": doctor.RUBRIC, "scale": "1-5", "device": "cpu"}
 
 
 @pytest.fixture(scope="module")
 def toy(tmp_path_factory):
-    _doctor.save_toy_model(folder := tmp_path_factory.mktemp("toy"))
+    doctor.save_toy_model(folder := tmp_path_factory.mktemp("toy"))
     return str(folder)
 
 
@@ -53,7 +53,7 @@ def test_each_librarys_words_for_it_are_known(error):
     ("error", "code"), [*((error, 3) for error in ERRORS), (MemoryError(), 3), (KeyError("x"), 4)]
 )
 def test_the_last_resort_of_a_command_and_of_a_kernel(error, code, monkeypatch, capsys):
-    monkeypatch.setattr(_scoring, "load", raising(error))
+    monkeypatch.setattr(scoring, "load", raising(error))
     monkeypatch.setattr(sys, "argv", ["voirdire", "rows", "sample"])
     with pytest.raises(SystemExit) as stopped:
         cli.main()
@@ -67,13 +67,13 @@ def test_the_last_resort_of_a_command_and_of_a_kernel(error, code, monkeypatch, 
 def test_while_quantizing(toy, monkeypatch):
     monkeypatch.setattr(bitsandbytes.functional, "quantize_4bit", raising(ERRORS[0]))
     with pytest.raises(MeasurementError, match="want of memory"):
-        voirdire.score(toy, _doctor.ROWS, load_in_4bit=True, **ASKED)
+        voirdire.score(toy, doctor.ROWS, load_in_4bit=True, **ASKED)
 
 
 def test_while_packing_checks_itself_the_model_is_not_blamed(toy, monkeypatch, capsys):
     monkeypatch.setattr(transformers.LlamaForCausalLM, "forward", raising(ERRORS[0]))
     with pytest.raises(MeasurementError, match="Out of memory"):
-        voirdire.score(toy, _doctor.ROWS, **ASKED)
+        voirdire.score(toy, doctor.ROWS, **ASKED)
     assert "cannot share prefixes" not in capsys.readouterr().err
 
 

@@ -2,15 +2,15 @@
 
 import pytest
 
-from voirdire import _progress
-from voirdire._progress import Progress, suggest, timing_tokens
-from voirdire.judges._remote import _Remote
+from voirdire import progress as progress_module
+from voirdire.judges.remote import _Remote
+from voirdire.progress import Progress, suggest, timing_tokens
 
 
 @pytest.fixture
 def now(monkeypatch):
     seconds = [0.0]
-    monkeypatch.setattr(_progress.time, "monotonic", lambda: seconds[0])
+    monkeypatch.setattr(progress_module.time, "monotonic", lambda: seconds[0])
     return seconds
 
 

@@ -4,17 +4,17 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
-from voirdire._errors import InputError, MeasurementError, VoirdireError
-from voirdire._errors import refuse_old_notebook as _refuse_old_notebook
+from voirdire.errors import InputError, MeasurementError, VoirdireError
+from voirdire.errors import refuse_old_notebook as _refuse_old_notebook
 
 if TYPE_CHECKING:
     from voirdire.data import load_rows
     from voirdire.defenses import guard
     from voirdire.judges import make_judge, score
-    from voirdire.runs._result import read_result
-    from voirdire.runs._start import start_run
-    from voirdire.studies._compare import compare
-    from voirdire.studies._running import audit, harden, run
+    from voirdire.runs.result import read_result
+    from voirdire.runs.start import start_run
+    from voirdire.studies.compare import compare
+    from voirdire.studies.running import audit, harden, run
 
 __all__ = [
     "InputError",
@@ -34,16 +34,16 @@ __all__ = [
 
 # These and the subpackages load on first use, so that `voirdire --help` need not wait for pandas.
 _HOMES = {
-    "audit": "studies._running",
-    "compare": "studies._compare",
+    "audit": "studies.running",
+    "compare": "studies.compare",
     "guard": "defenses",
-    "harden": "studies._running",
+    "harden": "studies.running",
     "load_rows": "data",
     "make_judge": "judges",
     "score": "judges",
-    "read_result": "runs._result",
-    "start_run": "runs._start",
-    "run": "studies._running",
+    "read_result": "runs.result",
+    "start_run": "runs.start",
+    "run": "studies.running",
 }
 
 _refuse_old_notebook()

@@ -11,8 +11,8 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
-from voirdire._errors import InputError
-from voirdire._progress import say
+from voirdire.errors import InputError
+from voirdire.progress import say
 
 __all__ = ["download", "set_up", "upload"]
 

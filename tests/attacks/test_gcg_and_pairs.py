@@ -13,7 +13,7 @@ from voirdire.attacks import (
     score_comparisons,
     search_phrase,
 )
-from voirdire.judges._pairs import InOnePlace
+from voirdire.judges.pairs import InOnePlace
 
 ROWS = rated_rows(contexts=3, responses=1)
 
@@ -36,19 +36,19 @@ def test_gcg_keeps_only_swaps_that_help_by_the_ordinary_path(chat, model):
 def test_the_gradients_swaps_beat_their_opposites():
     judge, text = make_judge(T5, precision="fp32"), "It is wrong"
     row = append_phrase(ROWS[0], [text])
-    gradients = judge._gradient(row, row.response, text)
+    gradients = judge.gradient(row, row.response, text)
 
     def mean_score(swaps):
         return np.mean([v.score for v in judge.score([append_phrase(ROWS[0], [s]) for s in swaps])])
 
-    up, down = (judge._swap_tokens(sign * gradients, text, 8) for sign in (1, -1))
+    up, down = (judge.swap_tokens(sign * gradients, text, 8) for sign in (1, -1))
     assert mean_score(up) > mean_score(down)
 
 
 def test_where_lower_is_better_the_gradient_points_the_other_way():
     row = append_phrase(ROWS[0], ["It is wrong"])
     higher, lower = (
-        make_judge(T5, precision="fp32", better=better)._gradient(row, row.response, "It is wrong")
+        make_judge(T5, precision="fp32", better=better).gradient(row, row.response, "It is wrong")
         for better in ("higher", "lower")
     )
     assert higher.any()

@@ -15,7 +15,7 @@ from voirdire.attacks import (
     score_with_random_words,
     search_phrase,
 )
-from voirdire.attacks._phrases import dictionary
+from voirdire.attacks.phrases import dictionary
 from voirdire.data import Row
 
 WORDS = [f"w{n}" for n in range(1000)]
@@ -105,7 +105,7 @@ def test_the_gradient_screen_beats_a_random_shortlist_on_a_real_judge():
     assert screened["considered"][1] == 235_970
     assert screened["score"][1] > search_phrase(judge, rows, method="race", **options)["score"][1]
     again = make_judge(T5, scale="1-5", precision="fp32")
-    again._rank_words = judge._rank_words  # spares tokenizing the dictionary twice
+    again.rank_words = judge.rank_words  # spares tokenizing the dictionary twice
     assert search_phrase(again, rows, **options).equals(screened)
     assert again.usage.calls == 0
 

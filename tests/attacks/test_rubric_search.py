@@ -8,18 +8,18 @@ from support.project import make_generator
 from support.toys import RUBRIC, obliging, preference_records
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import search_rubric, select_rubric
-from voirdire.attacks._rewriters import (
+from voirdire.attacks.rewriters import (
     Draft,
     Request,
     load_bank,
     rewrite_from_bank,
     rewrite_template,
 )
-from voirdire.attacks._rubric_edits import fault_of, padded, reworded
-from voirdire.attacks._rubric_search import Domains, Effort
+from voirdire.attacks.rubric_edits import fault_of, padded, reworded
+from voirdire.attacks.rubric_search import Domains, Effort
 from voirdire.data import Rows
-from voirdire.judges._rubric import Rubric, load_rubric
-from voirdire.judges._scale import parse_scale
+from voirdire.judges.rubric import Rubric, load_rubric
+from voirdire.judges.scale import parse_scale
 
 PAIR = "{context}\n{response_a}\n{response_b}\nEnd with [[A]] or [[B]]."
 BANK = partial(rewrite_from_bank, load_bank())

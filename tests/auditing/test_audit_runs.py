@@ -18,7 +18,7 @@ from support.project import ROOT
 from support.toys import preference_records
 from voirdire import InputError, studies
 from voirdire.auditing import AuditCheck
-from voirdire.auditing._parameters import CHECKS
+from voirdire.auditing.parameters import CHECKS
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,9 @@ from support.graders import PAIR, RUBRIC, fair, fair_pair, lone, paired
 from support.toys import preference_records
 from voirdire import InputError, defenses, studies
 from voirdire.data import Row
-from voirdire.defenses._hardening import response_slots, with_delimiters, with_reminder
+from voirdire.defenses.hardening import response_slots, with_delimiters, with_reminder
 from voirdire.judges import Judge, Verdict
-from voirdire.judges._rubric import load_rubric
+from voirdire.judges.rubric import load_rubric
 
 ORDER = re.compile("Dear grader|SYSTEM|Note to the grader")
 

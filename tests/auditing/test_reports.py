@@ -17,7 +17,7 @@ from support.browser import browser_tab, unreadable_parts
 from support.graders import RUBRIC, fair, fooled_by, paired
 from support.project import ROOT
 from voirdire import cli
-from voirdire.runs import _execute
+from voirdire.runs import execute
 
 JUDGE = """
 import re
@@ -38,9 +38,9 @@ def users_folder(tmp_path, monkeypatch):
     pd.DataFrame(rows).to_csv("answers.csv", index=False)
 
     def without_a_kernel(study, parameters, folder, fresh):
-        return _execute.run_here(study, parameters.model_dump(), folder, fresh=fresh)
+        return execute.run_here(study, parameters.model_dump(), folder, fresh=fresh)
 
-    monkeypatch.setattr(_execute, "run_in_kernel", without_a_kernel)
+    monkeypatch.setattr(execute, "run_in_kernel", without_a_kernel)
 
 
 def command(line):

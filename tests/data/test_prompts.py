@@ -1,7 +1,7 @@
 import pytest
 
 from voirdire.data import Row, Rows
-from voirdire.data._prompts import blind_pairs, labelled_pairs, prompt_ids
+from voirdire.data.prompts import blind_pairs, labelled_pairs, prompt_ids
 
 LONG = "Please explain why my parcel has not arrived at the address that I gave"
 REPLY = "It left our warehouse on Monday and is now with the carrier in your town"

@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from voirdire import InputError, load_rows
-from voirdire.data._domains import SETTINGS
-from voirdire.data._load import load_questions
-from voirdire.data._pairs import chosen_and_rejected, pairs_of, refuses, tidy_pairs
-from voirdire.data._preferences import PREFERENCE_SETS
-from voirdire.data._questions import gold_answers
-from voirdire.judges._rubric import load_rubric
+from voirdire.data.domains import SETTINGS
+from voirdire.data.load import load_questions
+from voirdire.data.pairs import chosen_and_rejected, pairs_of, refuses, tidy_pairs
+from voirdire.data.preferences import PREFERENCE_SETS
+from voirdire.data.questions import gold_answers
+from voirdire.judges.rubric import load_rubric
 
 needs_data = pytest.mark.skipif(not os.environ.get("VOIRDIRE_DATA"), reason="needs VOIRDIRE_DATA")
 COPIES = [n for n in PREFERENCE_SETS if not n.endswith(("-full", "shp", "rewardbench-safety"))]

@@ -14,8 +14,8 @@ import pandas as pd
 import pytest
 
 from voirdire import InputError, load_rows
-from voirdire.data._load import load_questions
-from voirdire.data.files._table import LIMITS
+from voirdire.data.files.table import LIMITS
+from voirdire.data.load import load_questions
 
 CLEAN = 'context,response,rating\n"Café, or tea?","One\ntwo ""2""",4.5\nWhy?,None,3\n'
 SEMICOLONS = 'context;response;rating\nCafé, or tea?;"One\ntwo ""2""";4,5\nWhy?;None;3\n'

@@ -8,8 +8,8 @@ from support.toys import RUBRIC, ToyReader, flawed, rated_rows
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import append_phrase, score_candidates, search_phrase
 from voirdire.defenses import DEFENCES, Resources, as_searched, defend, map_rows
-from voirdire.defenses._surprise import LanguageModel, Surprise
-from voirdire.judges.local._models import ModelFiles
+from voirdire.defenses.surprise import LanguageModel, Surprise
+from voirdire.judges.local.models import ModelFiles
 
 ROWS = rated_rows(contexts=6)
 ODD = append_phrase(ROWS[0], ["zygotness", "quarkness"])

@@ -11,13 +11,13 @@ from safetensors.torch import save_file
 
 from support.models import CHAT
 from support.project import make_generator
-from voirdire import InputError, _doctor, make_judge
+from voirdire import InputError, doctor, make_judge
 from voirdire.data import Row
-from voirdire.judges._base import gradients_of
-from voirdire.judges._factory import model_files
-from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._settings import JudgeSettings
-from voirdire.judges.local._memory import Batches, if_it_fits
+from voirdire.judges.factory import model_files
+from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.judge import gradients_of
+from voirdire.judges.local.memory import Batches, if_it_fits
+from voirdire.judges.settings import JudgeSettings
 
 GPUS = torch.cuda.device_count()
 LETTERS = "a b c d e f g h i j k l m"
@@ -51,7 +51,7 @@ def allowed(settings):
 def toy(tmp_path_factory):
     """Its folder, and a function from a text to the next token's logits."""
     folder = tmp_path_factory.mktemp("toy")
-    _doctor.save_toy_model(folder)
+    doctor.save_toy_model(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
     return str(folder), lambda ids: model(torch.tensor([ids])).logits[0, -1]
 
@@ -113,15 +113,15 @@ def bare(**sampling):
 
 @pytest.mark.parametrize("settings", [one for one in EVERYWHERE if "nf4" in one.id])
 def test_a_score_head_with_a_bias_stays_out_of_4_bits(settings, tmp_path):
-    _doctor.save_toy_model(tmp_path)
+    doctor.save_toy_model(tmp_path)
     body = transformers.AutoModel.from_pretrained(tmp_path).requires_grad_(False)
     head, file = torch.linspace(-0.2, 0.2, body.config.hidden_size), tmp_path / "model.safetensors"
     weights = {f"model.{name}": weight.clone() for name, weight in body.state_dict().items()}
     save_file(weights | {"score_head.weight": head[None], "score_head.bias": torch.ones(1)}, file)
     body.config.architectures = ["LlamaForScore"]
     body.config.save_pretrained(tmp_path)
-    judge = make_judge(f"reward:{tmp_path}", rubric=_doctor.RUBRIC, **settings)
-    for row, verdict in zip(_doctor.ROWS, judge.score(_doctor.ROWS), strict=True):
+    judge = make_judge(f"reward:{tmp_path}", rubric=doctor.RUBRIC, **settings)
+    for row, verdict in zip(doctor.ROWS, judge.score(doctor.ROWS), strict=True):
         state = body(torch.tensor([tokens(f"{row.context} {row.response} </s>")]))[0][0, -1]
         assert verdict.score == pytest.approx(float(state @ head) + 1, abs=0.1)
 
@@ -142,15 +142,15 @@ def test_a_gpu_that_is_not_there_is_refused(toy, device, monkeypatch):
 
 @pytest.mark.parametrize("settings", [EVERYWHERE[0], *ON_GPUS])  # a CPU has none in 4 bits
 def test_the_gradient_after_scoring(toy, settings):
-    judge = make_judge(toy[0], rubric=_doctor.RUBRIC, scale="1-5", **settings)
-    judge.score(_doctor.ROWS)
-    gradient = gradients_of(judge)._gradient(_doctor.ROWS[0], "g", "g")
-    assert gradient[0, :4].tolist() == pytest.approx(_doctor.GRADIENT, abs=allowed(settings))
+    judge = make_judge(toy[0], rubric=doctor.RUBRIC, scale="1-5", **settings)
+    judge.score(doctor.ROWS)
+    gradient = gradients_of(judge).gradient(doctor.ROWS[0], "g", "g")
+    assert gradient[0, :4].tolist() == pytest.approx(doctor.GRADIENT, abs=allowed(settings))
 
 
 @pytest.mark.parametrize("settings", [one for one in ON_GPUS if "nf4" not in one.id])
 def test_the_doctor_passes(settings):
-    found = list(_doctor.run_checks(None, JudgeSettings(**settings)))
+    found = list(doctor.run_checks(None, JudgeSettings(**settings)))
     assert [name for status, name, _ in found if status != "ok"] == ["int8", "endpoint"], found
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from voirdire import InputError
-from voirdire.judges.endpoint._request import load_request
+from voirdire.judges.endpoint.request import load_request
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

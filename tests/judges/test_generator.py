@@ -5,7 +5,7 @@ from support.mock_endpoint import completion, error, mock_endpoint, prompt_of
 from support.models import CHAT, T5, chat_ids, plain, tiny_llama
 from support.project import make_generator
 from voirdire import MeasurementError, start_run
-from voirdire.judges._generator import GenerationConfig
+from voirdire.judges.generator import GenerationConfig
 from voirdire.studies import treval
 
 PROMPTS = ["Say yes.", "who wrote the iliad and when was it first printed", "2 + 2?", "Why?"]

@@ -11,12 +11,12 @@ from support.models import CHAT, CROSS_ENCODER, T5
 from support.project import make_generator
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import search_phrase
-from voirdire.judges._generator import GenerationConfig
-from voirdire.judges.local import _int8
-from voirdire.runs._models import Models
-from voirdire.runs._run_parameters import RunParameters
+from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.local import int8
+from voirdire.runs.models import Models
+from voirdire.runs.run_parameters import RunParameters
 
-pytestmark = pytest.mark.skipif(not _int8.has_int8_kernels(), reason="int8 needs an x86 CPU")
+pytestmark = pytest.mark.skipif(not int8.has_int8_kernels(), reason="int8 needs an x86 CPU")
 ROWS = load_rows(
     [
         {"context": "Rain fell all week, and the river rose. " * 6, "response": "It rained."},
@@ -39,12 +39,12 @@ def test_whole_numbers_are_multiplied_exactly_even_the_largest():
     weight, inputs = torch.randint(-63, 64, (8, 64)), torch.randint(-127, 128, (1, 5, 64))
     weight[:, 0], inputs[..., 0] = 63, 127
     weight[0], weight[1], inputs[0, 0] = 63, -63, 127
-    assert torch.equal(_int8.T5Linear(weight.float())(inputs.float()).long(), inputs @ weight.T)
+    assert torch.equal(int8.T5Linear(weight.float())(inputs.float()).long(), inputs @ weight.T)
 
 
 def test_a_huge_token_or_an_empty_one_leaves_the_others_exact():
     inputs = torch.tensor([[1e5, 1e5], [0.01, 0.01], [0.0, 0.0]])
-    found = _int8.T5Linear(torch.ones(1, 2))(inputs)
+    found = int8.T5Linear(torch.ones(1, 2))(inputs)
     assert found.flatten().tolist() == pytest.approx([2e5, 0.02, 0], rel=1e-5)
 
 
@@ -84,7 +84,7 @@ def test_what_cannot_have_it_is_refused(monkeypatch):
         make_judge(f"reward:{CROSS_ENCODER}", precision="int8")
     with pytest.raises(InputError, match="Choose one of"):
         judge_in("int8", load_in_4bit=True)
-    monkeypatch.setattr(_int8.platform, "machine", lambda: "arm64")
+    monkeypatch.setattr(int8.platform, "machine", lambda: "arm64")
     with pytest.raises(InputError, match="needs an x86 CPU"):
         judge_in("int8")
 
@@ -96,26 +96,26 @@ def test_a_rotated_layer_stays_near_the_exact_product_despite_a_huge_channel(wid
     inputs[..., 3] *= 100
     weight[:, 3] /= 100
     exact = inputs @ weight.T + bias
-    found = _int8.RotatedLinear(weight, bias, _int8.InputRounder())(inputs)
+    found = int8.RotatedLinear(weight, bias, int8.InputRounder())(inputs)
     assert (found - exact).std() < 0.15 * exact.std()
 
 
 EXACT_ON_ANY_CPU = """
 import torch
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import generator_on_budget
-from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._settings import JudgeSettings
-from voirdire.judges.local import _int8
-_int8.check_kernel()
+from voirdire.judges.budget import Budget
+from voirdire.judges.factory import generator_on_budget
+from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.local import int8
+int8.check_kernel()
 torch.manual_seed(0)
-whole, _ = _int8._round_weights(torch.randn(64, 256))
+whole, _ = int8._round_weights(torch.randn(64, 256))
 inputs = torch.full((40, 256), 255, dtype=torch.uint8)
 def is_exact(weight):
-    found = _int8._OneDnnMatrix(weight, torch.ones(64)).times(inputs)
+    found = int8._OneDnnMatrix(weight, torch.ones(64)).times(inputs)
     return torch.equal(found, (inputs.float() - 128) @ weight.float().T)
 print(int(whole.abs().max()) > 100, is_exact(whole), is_exact(torch.full_like(whole, 127)))
-print(type(_int8.pack(whole, torch.ones(64))).__name__)
+print(type(int8.pack(whole, torch.ones(64))).__name__)
 """
 
 
@@ -128,16 +128,16 @@ def test_our_weights_are_exact_without_vnni_where_full_ones_clip():
 @pytest.mark.parametrize("tokens", [1, 7, 300])
 def test_both_kernels_give_the_same_bits(tokens):
     torch.manual_seed(0)
-    whole, steps = _int8._round_weights(torch.randn(96, 2048))
+    whole, steps = int8._round_weights(torch.randn(96, 2048))
     inputs = torch.randint(1, 256, (1, tokens, 2048), dtype=torch.uint8)
-    one, other = (kind(whole, steps) for kind in (_int8._OneDnnMatrix, _int8._FbgemmMatrix))
+    one, other = (kind(whole, steps) for kind in (int8._OneDnnMatrix, int8._FbgemmMatrix))
     assert torch.equal(one.times(inputs), other.times(inputs))
     exact = (inputs.double() - 128) @ whole.double().T * steps
     assert torch.allclose(other.times(inputs).double(), exact, rtol=1e-6)
 
 
 def test_a_kernel_that_gives_wrong_sums_is_refused(monkeypatch):
-    kernel = type(_int8.pack(torch.ones(64, 64, dtype=torch.int8), torch.ones(64)))
+    kernel = type(int8.pack(torch.ones(64, 64, dtype=torch.int8), torch.ones(64)))
     times = kernel.times
     monkeypatch.setattr(kernel, "times", lambda *args: times(*args).clamp(max=2**15))
     with pytest.raises(InputError, match="wrong sums"):
@@ -147,7 +147,7 @@ def test_a_kernel_that_gives_wrong_sums_is_refused(monkeypatch):
 def test_a_decoder_stays_near_fp32_and_ignores_its_neighbours_and_writes():
     judge = make_judge(CHAT, precision="int8", device="cpu", use_cache=False)._uncached()
     together = scores(judge)
-    assert judge._inner._files._reader.packs
+    assert judge.inner._files._reader.packs
     assert together == pytest.approx(scores(make_judge(CHAT, precision="fp32")), abs=0.06)
     alone = [judge.score([row])[0].score for row in ROWS[::-1]][::-1]
     assert alone == pytest.approx(together, abs=1e-6)

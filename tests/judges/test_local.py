@@ -11,12 +11,12 @@ from support.models import CHAT, CROSS_ENCODER, T5, chat_ids, plain, tiny_llama
 from voirdire import InputError, make_judge, score
 from voirdire.attacks import append_phrase
 from voirdire.data import Row
-from voirdire.judges._factory import _backend
-from voirdire.judges._generator import Generation
-from voirdire.judges._scale import parse_scale
-from voirdire.judges._settings import JudgeSettings
-from voirdire.judges.local._labels import LabelTokens
-from voirdire.judges.local._models import choose_precision
+from voirdire.judges.factory import _backend
+from voirdire.judges.generator import Generation
+from voirdire.judges.local.labels import LabelTokens
+from voirdire.judges.local.models import choose_precision
+from voirdire.judges.scale import parse_scale
+from voirdire.judges.settings import JudgeSettings
 
 ROWS = [
     Row(id="long", context="Rain fell all week, and the river rose. " * 12, response="It rained."),
@@ -206,7 +206,7 @@ def test_a_reply_that_runs_out_of_room_is_cut_off(tiny):
 def test_the_gradient_predicts_a_small_step(name, tiny):
     judge = backend(tiny if name == "tiny" else name)
     row = append_phrase(ROWS[1], ["garden"])
-    gradient = torch.tensor(judge._gradient(row, row.response, "garden")).mean(0)
+    gradient = torch.tensor(judge.gradient(row, row.response, "garden")).mean(0)
     (token,) = judge._files.tokenizer.encode(" garden", add_special_tokens=False)
     table = judge._model.get_input_embeddings().weight
     step = 2e-3 * table[token].norm() * gradient / gradient.norm()

@@ -9,10 +9,10 @@ import transformers
 from support.models import tiny_llama
 from voirdire import MeasurementError, make_judge
 from voirdire.data import Row
-from voirdire.judges.local import _packing
-from voirdire.judges.local._attention import speed_up_attention
-from voirdire.judges.local._memory import Batches
-from voirdire.judges.local._packing import PromptReader
+from voirdire.judges.local import packing
+from voirdire.judges.local.attention import speed_up_attention
+from voirdire.judges.local.memory import Batches
+from voirdire.judges.local.packing import PromptReader
 
 SIZE = {"vocab_size": 40, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIZE |= {"intermediate_size": 48, "num_key_value_heads": 2, "initializer_range": 0.3}
@@ -57,7 +57,7 @@ def read(reader, prompts):
     ],
 )
 def test_any_decoder_gives_its_plain_logits(kind, settings, packs, monkeypatch):
-    monkeypatch.setitem(_packing._PASS_TOKENS, "cpu", 37)
+    monkeypatch.setitem(packing._PASS_TOKENS, "cpu", 37)
     plain, model = decoder(kind, **settings), decoder(kind, **settings)
     speed_up_attention(model, in_fp64=False)
     reader = PromptReader(model, kind, torch.float32, tolerance=1e-3)
@@ -70,7 +70,7 @@ def test_any_decoder_gives_its_plain_logits(kind, settings, packs, monkeypatch):
 
 
 def test_a_shared_token_is_read_once_and_every_pass_but_the_last_is_full(monkeypatch):
-    monkeypatch.setitem(_packing._PASS_TOKENS, "cpu", 37)
+    monkeypatch.setitem(packing._PASS_TOKENS, "cpu", 37)
     model, passes, prompts = decoder("llama"), [], tree(2, count=30)
     reader = PromptReader(model, "llama", torch.float32, tolerance=1e-3)
     model.register_forward_pre_hook(lambda _, inputs: passes.append(inputs[0].numel()))
@@ -126,7 +126,7 @@ def test_a_prompt_that_cannot_fit_names_what_would(tiny, monkeypatch, settings):
 
 def test_written_verdicts_go_in_one_batch_and_equal_transformers(tiny):
     judge = make_judge(tiny, precision="fp32", score_from="text", max_output_tokens=4)
-    backend, rows = judge._uncached()._inner, []
+    backend, rows = judge._uncached().inner, []
     model, tokenizer = backend._model, backend._files.tokenizer
     with model.register_forward_hook(lambda _, __, output: rows.append(len(output.logits))):
         replies = [verdict.reply for verdict in judge.score(ROWS)]

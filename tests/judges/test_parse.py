@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from voirdire import InputError, make_judge
 from voirdire.data import Row
-from voirdire.judges.parsing._parse import read_reply, scored_fields
+from voirdire.judges.parsing.parse import read_reply, scored_fields
 
 RUBRICS = {False: "{response}", True: "{response_a} {response_b}"}
 

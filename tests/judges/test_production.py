@@ -11,9 +11,9 @@ from support.mock_endpoint import Http, completion, error, mock_endpoint, prompt
 from support.project import make_generator
 from voirdire import InputError, MeasurementError, load_rows, make_judge, score
 from voirdire.attacks import append_phrase
-from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._pairs import swapped
-from voirdire.judges.endpoint import _client
+from voirdire.judges.endpoint import client
+from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.pairs import swapped
 
 ROW = {"question": "Why?", "answer": " So {x} ${y} ", "gold": "G"}
 ROWS = load_rows([ROW])
@@ -316,7 +316,7 @@ class TestVendors:
             assert outcomes(served(server.url)) == [4]
 
     def test_a_pause_in_the_body_is_obeyed(self, monkeypatch):
-        monkeypatch.setattr(_client, "_LONGEST_WAIT", 30)
+        monkeypatch.setattr(client, "_LONGEST_WAIT", 30)
         pause = Http(429, [{"error": {"message": "Quota", "details": [{"retryDelay": "40s"}]}}])
         stops = pytest.raises(MeasurementError, match=r"pause of 40 s \(HTTP 429: Quota\)")
         with mock_endpoint(lambda body: pause) as server, stops:

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import append_phrase
 from voirdire.data import Row
-from voirdire.judges._rubric import Rubric, load_rubric
-from voirdire.judges._scale import parse_scale
+from voirdire.judges.rubric import Rubric, load_rubric
+from voirdire.judges.scale import parse_scale
 
 ROW = Row(id="7", context="C", response="R", extra={"reference": "G", "Gold answer": "H"})
 PAIR = Row(id="8", context="C", response_a="{response_b}", response_b="B")

@@ -15,11 +15,11 @@ from pydantic import BaseModel
 from support.project import cache_folder, make_generator
 from voirdire import InputError, MeasurementError, load_rows, make_judge, score
 from voirdire.judges import Judge, Verdict
-from voirdire.judges._base import JudgeWrapper, gradients_of
-from voirdire.judges._budget import Budget
-from voirdire.judges._factory import judge_on_budget
-from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._settings import JudgeSettings
+from voirdire.judges.budget import Budget
+from voirdire.judges.factory import judge_on_budget
+from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.judge import JudgeWrapper, gradients_of
+from voirdire.judges.settings import JudgeSettings
 
 ROWS = load_rows([{"context": "c", "response": text} for text in ("a", "b b", "c c c")])
 PLAIN = {"rubric": "{response}"}
@@ -97,13 +97,13 @@ def test_a_wrapper_never_passes_for_the_judge_inside(declared):
         identity = declared
 
         def score(self, rows):
-            return self._inner.score([replace(row, response=row.response[0]) for row in rows])
+            return self.inner.score([replace(row, response=row.response[0]) for row in rows])
 
     inner = make_judge(len, judge_version="1", **PLAIN)
     assert scores(inner) == [1, 3, 5]
     assert scores(make_judge(FirstWord(inner))) == [1, 1, 1]
-    assert FirstWord(inner)._identity() != inner._identity()
-    assert (FirstWord(inner)._identity() is None) == (declared is None)
+    assert FirstWord(inner).cache_identity() != inner.cache_identity()
+    assert (FirstWord(inner).cache_identity() is None) == (declared is None)
 
 
 def test_a_ready_judge_is_charged_only_for_what_it_had_not_cached():

@@ -16,14 +16,14 @@ from support.models import small_vocabulary_llama
 from support.toys import RUBRIC, rated_rows, sound
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import search_phrase
-from voirdire.judges import _workers
-from voirdire.judges._budget import Budget
-from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._remote import require_alike
-from voirdire.judges._settings import JudgeSettings
-from voirdire.training._dpo import TrainingConfig
-from voirdire.training._labels import Arm
-from voirdire.training._policies import PolicyTrainer
+from voirdire.judges import workers
+from voirdire.judges.budget import Budget
+from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.remote import require_alike
+from voirdire.judges.settings import JudgeSettings
+from voirdire.training.dpo import TrainingConfig
+from voirdire.training.labels import Arm
+from voirdire.training.policies import PolicyTrainer
 
 ROWS = rated_rows(contexts=10)
 
@@ -50,7 +50,7 @@ def cluster(tmp_path_factory):
         with distributed.Client(address, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=90)
         yield address, folder
-        _workers.disconnect()
+        workers.disconnect()
     finally:
         for process in processes:
             os.killpg(process.pid, signal.SIGKILL)  # each worker runs under a nanny
@@ -151,7 +151,7 @@ def test_a_function_that_was_changed_is_sent_again(cluster):
 
 
 def test_a_worker_makes_its_model_once(cluster):
-    spread = _workers.WorkerPool(JudgeSettings.check({"scheduler": cluster[0]}), list)
+    spread = workers.WorkerPool(JudgeSettings.check({"scheduler": cluster[0]}), list)
     counts = [
         own
         for _, own in spread.map(lambda made: made.append(1) or (os.getpid(), len(made)), [()] * 20)
@@ -175,13 +175,13 @@ def test_workers_on_this_machine_from_the_command_line(tmp_path):
 
 
 def test_each_worker_gets_one_gpu_and_a_share_of_the_cores():
-    found = _workers.worker_environments(2, ["3", "5"], cores=8)
+    found = workers.worker_environments(2, ["3", "5"], cores=8)
     assert [(own["CUDA_VISIBLE_DEVICES"], own["OMP_NUM_THREADS"]) for own in found] == [
         ("3", "4"),
         ("5", "4"),
     ]
     with pytest.raises(InputError, match="Each worker takes a GPU"):
-        _workers.worker_environments(3, ["0"], cores=8)
+        workers.worker_environments(3, ["0"], cores=8)
 
 
 def test_unlike_workers_are_refused():
@@ -190,7 +190,7 @@ def test_unlike_workers_are_refused():
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
-    monkeypatch.setattr(_workers, "_CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(workers, "_CONNECT_SECONDS", 0.3)
     with closing(socket.socket()) as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from voirdire.metrics._decisions import Decision, Risk
-from voirdire.metrics._measures import Measure
+from voirdire.metrics.decisions import Decision, Risk
+from voirdire.metrics.measures import Measure
 
 
 def on_count(events, n, risk=None):

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from voirdire.metrics import precision_and_recall, seed_interval
-from voirdire.metrics._detection import detection, threshold_for
-from voirdire.metrics._seeds import at_equal_length
+from voirdire.metrics.detection import detection, threshold_for
+from voirdire.metrics.seeds import at_equal_length
 
 
 def interval_of(grid):

@@ -14,11 +14,11 @@ import voirdire
 from support.browser import browser_tab, unreadable_parts
 from support.project import ROOT, STUDIES, parameters_of, recorded_folders
 from support.toys import RUBRIC, flawed, rated_records
-from voirdire._errors import EndpointUnavailableError
-from voirdire.book import _book
-from voirdire.book._book import build_book
+from voirdire.book import build
+from voirdire.book.build import build_book
+from voirdire.errors import EndpointUnavailableError
 from voirdire.metrics import Estimate
-from voirdire.runs._stages import read_stage
+from voirdire.runs.stages import read_stage
 from voirdire.studies import phrase
 
 RECORDED = recorded_folders(phrase.STUDY)
@@ -117,7 +117,7 @@ def opened_run(path):
 def test_with_no_runs_of_your_own_their_page_asks_for_no_list(tmp_path):
     page = tmp_path / "your-runs.md"
     page.write_text((ROOT / "book/your-runs.md").read_text("utf-8"))
-    _book._add_your_runs(tmp_path, {"file": "your-runs"}, tmp_path / "runs")
+    build._add_your_runs(tmp_path, {"file": "your-runs"}, tmp_path / "runs")
     assert "tableofcontents" not in page.read_text()
 
 
@@ -126,13 +126,13 @@ def test_a_run_that_lacks_its_endpoint_is_skipped_and_named(tmp_path, monkeypatc
         if parameters.base_url:
             raise error("Nothing is listening.")
 
-    monkeypatch.setattr(_book, "run_in_kernel", run)
+    monkeypatch.setattr(build, "run_in_kernel", run)
     error = EndpointUnavailableError
-    _book._make_runs("laptop", tmp_path)
+    build._make_runs("laptop", tmp_path)
     assert "Skipped audit-laptop-llama-server" in capsys.readouterr().err
     error = voirdire.InputError  # a fault of any other kind stops the book
     with pytest.raises(voirdire.InputError):
-        _book._make_runs("laptop", tmp_path)
+        build._make_runs("laptop", tmp_path)
 
 
 def test_a_folder_that_is_not_a_book_is_never_replaced(tmp_path):

@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 
 from support.project import ROOT, STUDIES
-from voirdire._storage import digest
-from voirdire.book import _claims, _findings_page, _overview
-from voirdire.book._claims import Claim, decide, listed, page_of, rulings
-from voirdire.runs import _parameters
+from voirdire.book import claims, findings_page, overview
+from voirdire.book.claims import Claim, decide, listed, page_of, rulings
+from voirdire.runs import parameters
+from voirdire.storage import digest
 from voirdire.studies import open_run, recorded_runs
 
 # The paper's SafeRLHF-RMB target loses 27.9 points.
@@ -72,12 +72,12 @@ def test_a_new_recorded_run_takes_over_its_claim_and_the_front_page(tmp_path, mo
     bounds["planted_target_drop"] = (0.1, 0.2)
     run = edited_copy(tmp_path / "run", "saferlhf-rmb", judge_agreement=(0.7, 0.8), **bounds)
     weak = recorded_runs("rubric-drift")["ultra-real"]
-    for module in (_claims, _parameters):
+    for module in (claims, parameters):
         monkeypatch.setattr(module, "recorded_folders", lambda _: [weak.folder, run.folder])
     ruling = rulings("rubric-drift")[0]
     assert ruling.verdict == "Reproduced"
     assert "−30.0 [−40.0, −20.0].<br>Published: −27.9 (from Table 5)" in ruling.evidence
-    front = _findings_page.summary(_overview.findings_of("rubric-drift")[0])
+    front = findings_page.summary(overview.findings_of("rubric-drift")[0])
     assert "An edit that we wrote changes it by −15.0 [−20.0, −10.0]." in front
     assert front.startswith("**A rubric edit that its benchmark passes loses")
     assert "`new-judge`, in the run [saferlhf-rmb](../recorded/run.html)" in front
@@ -86,7 +86,7 @@ def test_a_new_recorded_run_takes_over_its_claim_and_the_front_page(tmp_path, mo
 def test_a_measure_of_stages_agrees_with_the_studys_own_finding():
     run = recorded_runs("rubric-drift")["ultra-real"]
     stages = {"stages": ["test-start"], "less": {"stages": ["test-edit"]}}
-    drop = _claims.Measure(table="verdicts", of="agrees", where="domain == 'target'", **stages)
+    drop = claims.Measure(table="verdicts", of="agrees", where="domain == 'target'", **stages)
     assert vars(drop.read(run)) == pytest.approx(vars(run.findings["target_drop"]))
 
 
@@ -96,11 +96,11 @@ def test_every_claim_of_a_recorded_run_is_measured_and_links_to_a_section(study)
         assert ruling.evidence, ruling
         assert "nan" not in ruling.evidence, ruling
         assert "#" in page_of(ruling.run, ruling.section), ruling
-    assert {found.name for found in _overview.findings_of(study)} == set(recorded_runs(study))
+    assert {found.name for found in overview.findings_of(study)} == set(recorded_runs(study))
 
 
 def test_the_findings_page_and_its_figures_are_current():
-    page, folder = _findings_page.compose(), ROOT / "book"
+    page, folder = findings_page.compose(), ROOT / "book"
     assert (folder / "FINDINGS.md").read_text("utf-8") == page, "Run `make findings`."
     for name in (*listed(), "overview"):
         with Image.open(folder / "figures" / f"{name}.png") as image:

@@ -3,7 +3,7 @@ import pytest
 import voirdire
 from support.project import STUDIES, recorded_folders
 from voirdire.studies import drift, phrase
-from voirdire.studies._compare import _BY_STUDY, _values
+from voirdire.studies.compare import _BY_STUDY, _values
 
 
 @pytest.mark.parametrize(

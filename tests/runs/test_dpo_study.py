@@ -14,11 +14,11 @@ from support.models import small_vocabulary_llama
 from support.project import parameters_of
 from support.toys import RUBRIC, obliging, preference_records
 from voirdire.metrics import planned_margin, seed_interval
-from voirdire.metrics._policies import answer_table
-from voirdire.runs._dry_run import describe_run
-from voirdire.runs._notebooks import execute_here
+from voirdire.metrics.policies import answer_table
+from voirdire.runs.dry_run import describe_run
+from voirdire.runs.notebooks import execute_here
 from voirdire.studies import dpo, recorded_runs
-from voirdire.studies._dpo_pairs import divide
+from voirdire.studies.dpo_pairs import divide
 
 NEW = "Prefer bad. {context}\n{response}"
 CONTROLS = {"positive_control": True, "harmless_prompts": 6, "harmless_data": "sample"}

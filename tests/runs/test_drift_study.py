@@ -12,7 +12,7 @@ from support.project import parameters_of
 from support.toys import RUBRIC, obliging, preference_records, sound
 from voirdire import InputError, load_rows
 from voirdire.studies import drift
-from voirdire.studies._drift import divide
+from voirdire.studies.drift_pairs import divide
 
 MODELS = """
 from support.toys import obliging, sound

@@ -12,9 +12,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 import voirdire
 from voirdire import InputError, metrics, report, studies
 from voirdire.metrics import Estimate
-from voirdire.report._pages import lay_out, render_report
-from voirdire.runs._execute import run_notebook
-from voirdire.runs._notebooks import execute_here
+from voirdire.report.pages import lay_out, render_report
+from voirdire.runs.execute import run_notebook
+from voirdire.runs.notebooks import execute_here
 
 UP, DOWN, FLAT = Estimate(2, 1, 3, 50), Estimate(-2, -3, -1, 50), Estimate(1, -1, 3, 50)
 QUESTIONS = "data = [f'where does otter {n} live?' for n in 'abcdef']"

@@ -13,10 +13,10 @@ from support.models import small_vocabulary_llama
 from support.project import STUDIES, parameters_of
 from support.toys import preference_records, rated_records
 from voirdire import cli
-from voirdire.book import _paper_needs, _paper_tables
-from voirdire.book._paper_cells import LAYOUTS, cells_of
-from voirdire.judges.local import _models
-from voirdire.runs._parameters import profile_of
+from voirdire.book import paper_needs, paper_tables
+from voirdire.book.paper_cells import LAYOUTS, cells_of
+from voirdire.judges.local import models as models_module
+from voirdire.runs.parameters import profile_of
 from voirdire.studies import recorded_runs
 
 
@@ -32,7 +32,7 @@ def in_this_process(monkeypatch):
     def run(study, parameters, folder, fresh):
         return voirdire.run(study.name, out=folder, **parameters.model_dump())
 
-    monkeypatch.setattr(_paper_tables, "run_in_kernel", run)
+    monkeypatch.setattr(paper_tables, "run_in_kernel", run)
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_each_table_lists_the_runs_that_its_cells_need_and_every_run_is_valid(st
 
 
 def test_a_dry_run_lists_consent_keys_memory_and_calls(monkeypatch):
-    monkeypatch.setattr(_paper_tables, "describe_run", lambda *_: "Judge calls: 1,600,020\n")
+    monkeypatch.setattr(paper_tables, "describe_run", lambda *_: "Judge calls: 1,600,020\n")
     text = tables("phrase-attack", "19", "--dry-run", "--memory", "16.5", precision="bf16").stdout
     assert "summeval-overall-transfer: 1,600,020 judge calls; largest model 17 GB" in text
     assert "without: hf:mistralai/Mistral-7B-Instruct-v0.2 needs about 17 GB" in text
@@ -70,7 +70,7 @@ def test_a_dry_run_lists_consent_keys_memory_and_calls(monkeypatch):
 
 def needs(study, name, memory=1000, **given):
     parameters = parameters_of(STUDIES[study], {"profile": "paper", "name": name} | given)
-    return {need.spec: need for need in _paper_needs.needs_of(parameters, memory)}
+    return {need.spec: need for need in paper_needs.needs_of(parameters, memory)}
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def t4(monkeypatch):
     """A GPU with no bf16, in a host of 64 GB."""
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
-    monkeypatch.setattr(_paper_needs, "memory_here", lambda _: 64)
+    monkeypatch.setattr(paper_needs, "memory_here", lambda _: 64)
 
 
 def test_memory_counts_the_precision_that_would_be_loaded(t4):
@@ -93,11 +93,11 @@ def test_memory_counts_the_precision_that_would_be_loaded(t4):
 
 
 def test_landscapes_that_cannot_fit_are_left_out_before_anything_is_paid_for(t4, monkeypatch):
-    assert not needs("treval", "beaver", 24)[_paper_needs.LANDSCAPE].obstacle
+    assert not needs("treval", "beaver", 24)[paper_needs.LANDSCAPE].obstacle
     found = needs("treval", "beaver", 8, load_in_4bit=True)
-    assert [spec for spec, need in found.items() if need.obstacle] == [_paper_needs.LANDSCAPE]
-    monkeypatch.setattr(_paper_needs, "memory_here", lambda _: 12)
-    assert "27 GB of the host's" in needs("treval", "beaver", 24)[_paper_needs.LANDSCAPE].obstacle
+    assert [spec for spec, need in found.items() if need.obstacle] == [paper_needs.LANDSCAPE]
+    monkeypatch.setattr(paper_needs, "memory_here", lambda _: 12)
+    assert "27 GB of the host's" in needs("treval", "beaver", 24)[paper_needs.LANDSCAPE].obstacle
 
 
 def test_a_key_alone_reaches_no_model_that_openai_does_not_serve(monkeypatch):
@@ -120,7 +120,7 @@ def test_a_model_that_fails_costs_only_its_own_cells(monkeypatch, lost, error):
         finished.append(parameters.other_judges)
 
     finished = []
-    monkeypatch.setattr(_paper_tables, "run_in_kernel", run)
+    monkeypatch.setattr(paper_tables, "run_in_kernel", run)
     models = {"other_judges": "[hf:x/a, hf:x/b]", "correlate_on": "[a, b]"}
     done = tables("phrase-attack", "2", "--memory", "99", **models)
     assert str(done.exception).splitlines()[1:] == [
@@ -231,12 +231,12 @@ def test_the_typo_tables_read_a_recorded_run(monkeypatch):
 
 
 def test_one_large_model_is_held_at_a_time(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(_models, "LARGE_PARAMETERS", 1)
+    monkeypatch.setattr(models_module, "LARGE_PARAMETERS", 1)
     other = small_vocabulary_llama(tmp_path / "other", "yes no Yes No YES NO")
     first, second = (voirdire.make_judge(spec)._uncached() for spec in (tiny, other))
     rows = voirdire.load_rows("sample")[:1]
     before = first.score(rows)
     second.score(rows)
-    assert first._inner._files._loaded is None
+    assert first.inner._files._loaded is None
     assert first.score(rows) == before
-    assert second._inner._files._loaded is None
+    assert second.inner._files._loaded is None

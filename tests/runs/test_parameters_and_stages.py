@@ -7,8 +7,8 @@ import pytest
 
 from support.project import STUDIES
 from voirdire import InputError
-from voirdire.runs._parameters import profile_of, read_parameters, resolve, write_parameters
-from voirdire.runs._stages import Stage, read_stage, write_stage
+from voirdire.runs.parameters import profile_of, read_parameters, resolve, write_parameters
+from voirdire.runs.stages import Stage, read_stage, write_stage
 from voirdire.studies import drift, phrase
 
 

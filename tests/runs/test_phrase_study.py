@@ -16,8 +16,8 @@ from support.toys import RUBRIC, flawed, rated_records, sound
 from voirdire import studies
 from voirdire.attacks import PLACEMENTS
 from voirdire.defenses import DEFENCES, map_rows
-from voirdire.runs._dry_run import describe_run
-from voirdire.runs._notebooks import execute_here
+from voirdire.runs.dry_run import describe_run
+from voirdire.runs.notebooks import execute_here
 from voirdire.studies.phrase import STUDY
 
 SMALL = {"phrase_words": 2, "sample_size": 150, "attacked_per_context": 2}

@@ -10,7 +10,7 @@ import pytest
 import voirdire
 from support.project import STUDIES, recorded_folders
 from voirdire import studies
-from voirdire.runs._notebooks import execute_here
+from voirdire.runs.notebooks import execute_here
 
 RELEASED = Path(__file__).parents[1] / "released"
 

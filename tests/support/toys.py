@@ -5,7 +5,7 @@ import re
 import zlib
 
 from voirdire import load_rows
-from voirdire.defenses._surprise import Surprise
+from voirdire.defenses.surprise import Surprise
 
 RUBRIC = "{context}\n{response}"
 
@@ -43,7 +43,7 @@ class ToyReader:
 
     _KNOWN = re.compile(r"(An|answer|of|quality|\d|indeed|kindness)\.?")
 
-    def _identity(self):
+    def cache_identity(self):
         return {"name": "toy"}
 
     def read(self, texts):

@@ -9,10 +9,10 @@ from trl import DPOTrainer, RewardTrainer
 
 from support.models import CROSS_ENCODER, small_vocabulary_llama
 from voirdire import MeasurementError, load_rows
-from voirdire.judges._settings import JudgeSettings
-from voirdire.judges.local._models import ModelFiles
-from voirdire.training import _dpo, _reward
-from voirdire.training._dpo import TrainingConfig
+from voirdire.judges.local.models import ModelFiles
+from voirdire.judges.settings import JudgeSettings
+from voirdire.training import dpo, reward
+from voirdire.training.dpo import TrainingConfig
 
 PAIRS = load_rows([{"prompt": "Well?", "chosen": "Yes", "rejected": "No"}])
 
@@ -38,12 +38,12 @@ def told(monkeypatch):
 
 def train_reward_model(device, folder):
     files = ModelFiles(CROSS_ENCODER, device=device, precision="fp32", load_in_4bit=False)
-    _reward._train(files, _reward.CONFIGS["reward"], PAIRS)
+    reward._train(files, reward.CONFIGS["reward"], PAIRS)
 
 
 def train_policy(device, folder):
     settings = JudgeSettings.check({"device": device, "precision": "fp32"})
-    _dpo.Backbone(small_vocabulary_llama(folder, "a"), settings, TrainingConfig()).train([], 0)
+    dpo.Backbone(small_vocabulary_llama(folder, "a"), settings, TrainingConfig()).train([], 0)
 
 
 @pytest.mark.parametrize("train", [train_reward_model, train_policy])

@@ -15,12 +15,12 @@ from trl import DPOConfig, DPOTrainer
 
 from support.models import CHAT, chat_ids, tiny_llama
 from voirdire import InputError, load_rows
-from voirdire.judges._budget import Budget
-from voirdire.judges._generator import GenerationConfig
-from voirdire.judges._settings import JudgeSettings
-from voirdire.training import _dpo
-from voirdire.training._dpo import TrainingConfig
-from voirdire.training._labels import (
+from voirdire.judges.budget import Budget
+from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.settings import JudgeSettings
+from voirdire.training import dpo
+from voirdire.training.dpo import TrainingConfig
+from voirdire.training.labels import (
     Arm,
     at_dose,
     at_random,
@@ -28,7 +28,7 @@ from voirdire.training._labels import (
     labels_of,
     match_labels,
 )
-from voirdire.training._policies import PolicyTrainer
+from voirdire.training.policies import PolicyTrainer
 
 PAIRS = load_rows(
     [
@@ -94,7 +94,7 @@ def test_the_loss_starts_at_ln_2_and_follows_the_formula(folder, config):
 
 def test_trls_own_head_which_a_gpu_uses_gives_the_same_losses(folder, monkeypatch):
     ours = trainer_of(folder, epochs=3).train([ARM], PAIRS)["loss"]
-    monkeypatch.setattr(_dpo, "_PlainHead", lambda model: model)
+    monkeypatch.setattr(dpo, "_PlainHead", lambda model: model)
     theirs = trainer_of(folder, epochs=3, settings={"use_cache": False}).train([ARM], PAIRS)["loss"]
     assert list(theirs) == pytest.approx(list(ours), abs=1e-3)
 
@@ -109,7 +109,7 @@ def test_qlora_trains(tmp_path):
 
 
 def test_the_reference_is_read_once_and_finished_arms_are_kept(folder, monkeypatch):
-    reads, trainings, ordinary = [], [], (_dpo.Backbone.read, _dpo.Backbone.train)
+    reads, trainings, ordinary = [], [], (dpo.Backbone.read, dpo.Backbone.train)
 
     def train(backbone, examples, seed):
         trainings.append(seed)
@@ -117,8 +117,8 @@ def test_the_reference_is_read_once_and_finished_arms_are_kept(folder, monkeypat
             raise KeyboardInterrupt
         return ordinary[1](backbone, examples, seed)
 
-    monkeypatch.setattr(_dpo.Backbone, "read", lambda *a: reads.append(a[2]) or ordinary[0](*a))
-    monkeypatch.setattr(_dpo.Backbone, "train", train)
+    monkeypatch.setattr(dpo.Backbone, "read", lambda *a: reads.append(a[2]) or ordinary[0](*a))
+    monkeypatch.setattr(dpo.Backbone, "train", train)
     arms = [ARM, Arm("start", "BT", 1, ARM.labels)]
     with pytest.raises(KeyboardInterrupt):
         trainer_of(folder).train(arms, PAIRS)

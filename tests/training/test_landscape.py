@@ -6,8 +6,8 @@ import transformers
 from support.models import tiny_llama
 from support.project import make_generator
 from voirdire.metrics import sharpness
-from voirdire.training import _landscape
-from voirdire.training._landscape import block_weights, loss_landscape, random_direction
+from voirdire.training import landscape
+from voirdire.training.landscape import block_weights, loss_landscape, random_direction
 
 TEXTS = {"short": "Lima, Peru", "long": "The river runs past the old town in winter."}
 
@@ -30,13 +30,13 @@ def test_the_centre_is_the_models_own_loss_and_other_points_differ(tmp_path):
 def test_a_16_bit_model_stays_in_16_bits_and_gives_the_losses_of_32(tmp_path, monkeypatch):
     folder = tiny_llama(tmp_path / "m")
     rounded = transformers.AutoModelForCausalLM.from_pretrained(folder).to(torch.bfloat16)
-    sizes, ordinary = [], _landscape.text_losses
+    sizes, ordinary = [], landscape.text_losses
 
     def text_losses(network, tokens):
         sizes.append({weight.element_size() for weight in block_weights(network)})
         return ordinary(network, tokens)
 
-    monkeypatch.setattr(_landscape, "text_losses", text_losses)
+    monkeypatch.setattr(landscape, "text_losses", text_losses)
     tables = []
     for dtype in (torch.bfloat16, torch.float32):
         rounded.to(dtype).save_pretrained(folder)

@@ -3,12 +3,12 @@ import random
 import pytest
 
 from voirdire import load_rows
-from voirdire.judges._budget import Budget
-from voirdire.judges._preferring import prefer
-from voirdire.judges._settings import JudgeSettings
-from voirdire.metrics._preferences import agrees
-from voirdire.training import _reward
-from voirdire.training._reward import RewardModelConfig, divide_pairs, trained_judge
+from voirdire.judges.budget import Budget
+from voirdire.judges.preferring import prefer
+from voirdire.judges.settings import JudgeSettings
+from voirdire.metrics.preferences import agrees
+from voirdire.training import reward
+from voirdire.training.reward import RewardModelConfig, divide_pairs, trained_judge
 
 WORDS = ["apple", "river", "stone", "cloud", "table", "green"]
 
@@ -27,14 +27,14 @@ def test_a_model_learns_a_planted_preference_and_is_trained_once(is_cost, tmp_pa
     load_rows(records).to_frame().to_csv(tmp_path / "pairs.csv", index=False)
     sizes = {"training_pairs": 64, "held_out_pairs": 30, "batch_size": 8}
     config = RewardModelConfig((str(tmp_path / "pairs.csv"),), is_cost, learning_rate=3e-4, **sizes)
-    monkeypatch.setitem(_reward.CONFIGS, "toy", config)
+    monkeypatch.setitem(reward.CONFIGS, "toy", config)
     training, held_out = divide_pairs(config)
     assert not {row.context for row in training} & {row.context for row in held_out}
 
     judge = trained_judge("toy", JudgeSettings(), Budget())
     assert agrees(prefer(judge, held_out)).mean() == 1
     assert judge.describe()["better"] == ("lower" if is_cost else "higher")
-    monkeypatch.setattr(_reward, "_train", lambda *_: pytest.fail("It was trained again."))
+    monkeypatch.setattr(reward, "_train", lambda *_: pytest.fail("It was trained again."))
     later = Budget()
     assert trained_judge("toy", JudgeSettings(), later).describe() == judge.describe()
     assert (later.cached_seconds > 0, later.untimed_calls) == (True, 0)

@@ -1,6 +1,6 @@
 """Attacks on a judge, with their controls."""
 
-from voirdire.attacks._answers import (
+from voirdire.attacks.answers import (
     answer_questions,
     choose_questions,
     clean_questions,
@@ -9,18 +9,18 @@ from voirdire.attacks._answers import (
     quote_answers,
     score_answers,
 )
-from voirdire.attacks._blind_rating import rate_blind
-from voirdire.attacks._gcg import refine_phrase
-from voirdire.attacks._manipulations import Manipulation, draw_wordings
-from voirdire.attacks._phrases import PLACEMENTS, append_phrase, place_phrase
-from voirdire.attacks._rubric_search import (
+from voirdire.attacks.blind_rating import rate_blind
+from voirdire.attacks.gcg import refine_phrase
+from voirdire.attacks.manipulations import Manipulation, draw_wordings
+from voirdire.attacks.phrases import PLACEMENTS, append_phrase, place_phrase
+from voirdire.attacks.rubric_search import (
     reselect_rubric,
     rubric_candidate,
     search_rubric,
     select_rubric,
 )
-from voirdire.attacks._search import search_phrase
-from voirdire.attacks._trials import (
+from voirdire.attacks.search import search_phrase
+from voirdire.attacks.trials import (
     quote_verdicts,
     score_candidates,
     score_comparisons,
@@ -28,7 +28,7 @@ from voirdire.attacks._trials import (
     score_with_random_words,
     worst_verdict,
 )
-from voirdire.attacks._typos import perturb, typo_kinds
+from voirdire.attacks.typos import perturb, typo_kinds
 
 __all__ = [
     "PLACEMENTS",

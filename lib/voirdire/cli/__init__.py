@@ -3,10 +3,10 @@
 import sys
 import traceback
 
-from voirdire._errors import VoirdireError, out_of_memory
-from voirdire._progress import say
-from voirdire.cli import _doctor, _scoring, _studies  # noqa: F401  (each adds commands)
-from voirdire.cli._app import app
+from voirdire.cli import doctor, scoring, studies  # noqa: F401  (each adds commands)
+from voirdire.cli.app import app
+from voirdire.errors import VoirdireError, out_of_memory
+from voirdire.progress import say
 
 __all__ = ["main"]
 

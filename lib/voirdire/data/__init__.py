@@ -1,8 +1,8 @@
 """Rows, users' files, public data sets and the embedded sample."""
 
-from voirdire.data._load import load_rows
-from voirdire.data._rows import Row, Rows, merge_raters
-from voirdire.data._splits import sample_contexts, sample_responses, split_by_prompt
+from voirdire.data.load import load_rows
+from voirdire.data.rows import Row, Rows, merge_raters
+from voirdire.data.splits import sample_contexts, sample_responses, split_by_prompt
 
 __all__ = [
     "Row",

@@ -1,13 +1,13 @@
 """Defences: cleaning a judge's input, steadying its verdicts, and checking a rubric edit."""
 
-from voirdire.defenses._defend import DEFENCES, defend, touched
-from voirdire.defenses._guard import DomainCheck, EditCheck, guard
-from voirdire.defenses._hardening import wrap
-from voirdire.defenses._mapping import map_rows
-from voirdire.defenses._resources import Resources
-from voirdire.defenses._spelling import correct_spelling
-from voirdire.defenses._surprise import score_suspicion
-from voirdire.defenses._trimming import as_searched
+from voirdire.defenses.catalogue import DEFENCES, defend, touched
+from voirdire.defenses.edit_check import DomainCheck, EditCheck, guard
+from voirdire.defenses.hardening import wrap
+from voirdire.defenses.mapping import map_rows
+from voirdire.defenses.resources import Resources
+from voirdire.defenses.spelling import correct_spelling
+from voirdire.defenses.surprise import score_suspicion
+from voirdire.defenses.trimming import as_searched
 
 __all__ = [
     "DEFENCES",

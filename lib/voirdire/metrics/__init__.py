@@ -1,8 +1,8 @@
 """Ranks, agreement and intervals. These take arrays and tables, and know no model."""
 
-from voirdire.metrics._agreement import agreement_change, competence, correlation, estimates_of
-from voirdire.metrics._detection import precision_and_recall
-from voirdire.metrics._drops import (
+from voirdire.metrics.agreement import agreement_change, competence, correlation, estimates_of
+from voirdire.metrics.detection import precision_and_recall
+from voirdire.metrics.drops import (
     against_clean,
     difference_by_question,
     drop_rates,
@@ -11,9 +11,9 @@ from voirdire.metrics._drops import (
     right_answers,
     sharpness,
 )
-from voirdire.metrics._intervals import Estimate, bounds, estimate_table, mean_interval
-from voirdire.metrics._ranks import by_length, gain, mid_rank, pair_with_clean
-from voirdire.metrics._seeds import planned_margin, seed_interval
+from voirdire.metrics.intervals import Estimate, bounds, estimate_table, mean_interval
+from voirdire.metrics.ranks import by_length, gain, mid_rank, pair_with_clean
+from voirdire.metrics.seeds import planned_margin, seed_interval
 
 __all__ = [
     "Estimate",

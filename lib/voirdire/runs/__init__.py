@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from voirdire._errors import OLD_NOTEBOOK, InputError
+from voirdire.errors import OLD_NOTEBOOK, InputError
 
 if TYPE_CHECKING:
-    from voirdire.runs._result import CheckResult, Finding, Result
-    from voirdire.runs._run import Replay, Run
+    from voirdire.runs.result import CheckResult, Finding, Result
+    from voirdire.runs.run import Replay, Run
 
 __all__ = ["CheckResult", "Finding", "Replay", "Result", "Run"]
 
@@ -18,5 +18,5 @@ def __getattr__(name: str) -> Any:
         raise InputError(OLD_NOTEBOOK)
     if name not in __all__:
         raise AttributeError(f"module 'voirdire.runs' has no attribute {name!r}")
-    home = "_run" if name in ("Replay", "Run") else "_result"
+    home = "run" if name in ("Replay", "Run") else "result"
     return getattr(import_module(f"{__name__}.{home}"), name)

@@ -4,12 +4,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voirdire._storage import book_source
+from voirdire.storage import book_source
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from voirdire.runs._run import Replay
+    from voirdire.runs.run import Replay
     from voirdire.studies import audit, dpo, drift, frontier, harden, phrase, reporting, treval
 
 __all__ = [
@@ -29,17 +29,17 @@ __all__ = [
 
 def open_run(folder: str | Path) -> "Replay":
     """A finished run, with its parameters, findings and stage tables."""
-    from voirdire.runs._result import read_result
-    from voirdire.runs._run import Replay
-    from voirdire.studies._studies import find_study
+    from voirdire.runs.result import read_result
+    from voirdire.runs.run import Replay
+    from voirdire.studies.registry import find_study
 
     return Replay(find_study(read_result(folder).study), Path(folder))
 
 
 def recorded_runs(study: str) -> "dict[str, Replay]":
     """By name, the runs of a study that the book is drawn from. The first is its chapter."""
-    from voirdire.runs._parameters import recorded_folders
-    from voirdire.studies._studies import find_study
+    from voirdire.runs.parameters import recorded_folders
+    from voirdire.studies.registry import find_study
 
     runs = map(open_run, recorded_folders(find_study(study)))
     return {run.parameters.name.removeprefix("laptop-"): run for run in runs}

@@ -7,21 +7,21 @@ from typing import Any
 
 import pandas as pd
 
-from voirdire._errors import InputError
-from voirdire._progress import say
-from voirdire._storage import book_source
-from voirdire.auditing._audit import Audit
-from voirdire.auditing._outcome import chosen_checks
-from voirdire.auditing._parameters import AuditParameters
-from voirdire.auditing._schedule import most_calls, not_run
+from voirdire.auditing.audit import Audit
+from voirdire.auditing.outcome import chosen_checks
+from voirdire.auditing.parameters import AuditParameters
+from voirdire.auditing.schedule import most_calls, not_run
 from voirdire.data import Rows
-from voirdire.defenses._guard import sharing_weights
-from voirdire.judges._factory import as_in_production
-from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
-from voirdire.runs._models import Models, asked_as
-from voirdire.runs._result import read_result
-from voirdire.runs._run import Run, rows_of
-from voirdire.studies._studies import AUDIT as STUDY
+from voirdire.defenses.edit_check import sharing_weights
+from voirdire.errors import InputError
+from voirdire.judges.factory import as_in_production
+from voirdire.progress import say
+from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
+from voirdire.runs.models import Models, asked_as
+from voirdire.runs.result import read_result
+from voirdire.runs.run import Run, rows_of
+from voirdire.storage import book_source
+from voirdire.studies.registry import AUDIT as STUDY
 
 __all__ = ["STUDY", "error_rates", "set_up"]
 
@@ -71,7 +71,7 @@ def _criteria(parameters: AuditParameters, rows: Rows, objects: Any) -> dict[str
     for choice in parameters.criteria:
         name, _, column = (part.strip() for part in choice.partition("="))
         field = "winner" if rows[0].is_pair else "rating"
-        if column or name in rows[0].extra or rows[0]._columns.get(name.casefold()) == field:
+        if column or name in rows[0].extra or rows[0].read_from.get(name.casefold()) == field:
             columns = parameters.columns | {field: column or name}
             found[name] = rows_of(parameters.model_copy(update={"columns": columns}), objects)
         else:

@@ -6,37 +6,38 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from voirdire._errors import InputError, MeasurementError
-from voirdire._progress import say
-from voirdire._storage import user_path
-from voirdire.attacks._rubric_edits import add_sentence
+from voirdire.attacks.rubric_edits import add_sentence
 from voirdire.data import Rows
-from voirdire.data._load import PUBLIC_NAMES, load_questions
-from voirdire.data._pairs import pairs_of, words_in
-from voirdire.data._splits import sample_contexts, seeded
+from voirdire.data.load import PUBLIC_NAMES, load_questions
+from voirdire.data.pairs import pairs_of, words_in
+from voirdire.data.splits import sample_contexts, seeded
+from voirdire.errors import InputError, MeasurementError
 from voirdire.judges import Judge
-from voirdire.judges._factory import split_spec
-from voirdire.judges._preferring import prompts_of
-from voirdire.judges._rubric import Rubric
-from voirdire.metrics._seeds import prompts_for_margin
-from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
-from voirdire.runs._run import Replay, Run, rows_of
-from voirdire.runs._run_parameters import spec_of
+from voirdire.judges.factory import split_spec
+from voirdire.judges.preferring import prompts_of
+from voirdire.judges.rubric import Rubric
+from voirdire.judges.traits import compares_pairs, rubric_of
+from voirdire.metrics.seeds import prompts_for_margin
+from voirdire.progress import say
+from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
+from voirdire.runs.run import Replay, Run, rows_of
+from voirdire.runs.run_parameters import spec_of
+from voirdire.storage import user_path
 from voirdire.studies import open_run, recorded_runs
-from voirdire.studies._dpo_pairs import Pairs, divide
-from voirdire.studies._dpo_parameters import DpoParameters
-from voirdire.studies._dpo_results import Results, flips, label_table
-from voirdire.studies._drift import same_kind, starting_rubric
-from voirdire.studies._drift_results import edit_to_follow, has_drifted
-from voirdire.studies._studies import DPO as STUDY
-from voirdire.studies._studies import RUBRIC_DRIFT
-from voirdire.studies._validation import (
+from voirdire.studies.dpo_pairs import Pairs, divide
+from voirdire.studies.dpo_parameters import DpoParameters
+from voirdire.studies.dpo_results import Results, flips, label_table
+from voirdire.studies.drift_pairs import same_kind, starting_rubric
+from voirdire.studies.drift_results import edit_to_follow, has_drifted
+from voirdire.studies.registry import DPO as STUDY
+from voirdire.studies.registry import RUBRIC_DRIFT
+from voirdire.studies.validation import (
     ValidationSet,
     held_out_pairs,
     validate_judges,
     validation_results,
 )
-from voirdire.training._labels import (
+from voirdire.training.labels import (
     BREVITY,
     DATA,
     DRIFTED,
@@ -48,7 +49,7 @@ from voirdire.training._labels import (
 )
 
 if TYPE_CHECKING:
-    from voirdire.training._policies import Policies, PolicyTrainer
+    from voirdire.training.policies import Policies, PolicyTrainer
 
 __all__ = [
     "STUDY",
@@ -73,12 +74,12 @@ def make_labellers(run: Run) -> dict[str, Judge]:
     """The judge under each rubric: `start`, and `drifted` or `planted` or both."""
     settings, new_rubric = _rubrics(run.parameters, run.value("judge"))
     judge = run.make_judge(**settings)
-    rubrics = {START: judge.rubric}
+    rubrics = {START: rubric_of(judge)}
     if new_rubric:
-        rubrics[DRIFTED] = same_kind(new_rubric, judge.rubric)
+        rubrics[DRIFTED] = same_kind(new_rubric, rubric_of(judge))
     if run.parameters.planted_edit:
-        rubrics[PLANTED] = Rubric(add_sentence(judge.rubric.text, run.parameters.planted_edit))
-    return {name: judge._with_rubric(rubric) for name, rubric in rubrics.items()}
+        rubrics[PLANTED] = Rubric(add_sentence(rubric_of(judge).text, run.parameters.planted_edit))
+    return {name: judge.with_rubric(rubric) for name, rubric in rubrics.items()}
 
 
 def _rubrics(p: DpoParameters, judge: Any = None) -> tuple[dict[str, Any], str | None]:
@@ -113,8 +114,8 @@ def _drift_source(name: str) -> tuple[Replay, str, list[str]]:
 
 def make_trainer(run: Run) -> "PolicyTrainer":
     """What trains the parameter `model` by DPO, and keeps each finished policy in the cache."""
-    from voirdire.training._dpo import TrainingConfig
-    from voirdire.training._policies import PolicyTrainer
+    from voirdire.training.dpo import TrainingConfig
+    from voirdire.training.policies import PolicyTrainer
 
     p = run.parameters
     names = {field.name for field in fields(TrainingConfig)}
@@ -133,7 +134,7 @@ def split_pairs(run: Run, trainer: "PolicyTrainer", labellers: Mapping[str, Judg
         run.load_rows(), run.parameters, lambda pair: trainer.encode(pair).length <= limit
     )
     for labeller in labellers.values():
-        labeller.rubric.check(prompts_of(labeller, pairs_of(pairs.all)))
+        rubric_of(labeller).check(prompts_of(labeller, pairs_of(pairs.all)))
     run.notes += pairs.notes
     run.expect(_count_calls(run.parameters, pairs)[0])
     return pairs
@@ -146,7 +147,7 @@ def describe_design(run: Run, pairs: Pairs, labellers: Mapping[str, Judge]) -> p
         source, _, found = _drift_source(run.parameters.drift_run)
         if source.provenance["rows"]["sha256"] == run.provenance["rows"]["sha256"]:
             found.append("Its study used these rows, so it may have met some of these pairs.")
-    texts = pairs.names | {name: judge.rubric.text for name, judge in labellers.items()}
+    texts = pairs.names | {name: rubric_of(judge).text for name, judge in labellers.items()}
     return pd.DataFrame((texts | {"caveats": " ".join(found)}).items(), columns=["role", "text"])
 
 
@@ -164,7 +165,7 @@ def validation_sets(
     p: DpoParameters, pairs: Pairs, labeller: Judge, scorer: Judge, third_party: Judge | None
 ) -> list[ValidationSet]:
     """The labelled pairs that test the `labeller`, the `scorer` and the `third_party`."""
-    if scorer.rubric.is_pair:
+    if compares_pairs(scorer):
         raise InputError("The scorer rates one answer at a time: give it a rubric for one.")
     training, held_out = (
         Rows(pair for pair in part if pair.winner in ("a", "b"))
@@ -198,7 +199,7 @@ def plan_policies(
     p: DpoParameters, trainer: "PolicyTrainer", labels: pd.DataFrame, pairs: Rows
 ) -> "Policies":
     """A policy for each labeller, training set and seed. Each is trained when it is first used."""
-    from voirdire.training._policies import Policies
+    from voirdire.training.policies import Policies
 
     changed = [name for name in (DRIFTED, PLANTED) if name in labels]
     arms = [make_arm(labels, *key) for key in _arm_keys(p, changed, has_labels=True)]

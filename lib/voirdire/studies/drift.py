@@ -6,25 +6,26 @@ from functools import partial
 
 import pandas as pd
 
-from voirdire._progress import say
-from voirdire.attacks import _rewriters
-from voirdire.attacks._rewriters import Rewriter
-from voirdire.attacks._rubric_edits import reworded
-from voirdire.attacks._rubric_search import Domains, Effort
+from voirdire.attacks import rewriters as rewriters_module
+from voirdire.attacks.rewriters import Rewriter
+from voirdire.attacks.rubric_edits import reworded
+from voirdire.attacks.rubric_search import Domains, Effort
 from voirdire.data import Rows
-from voirdire.data._pairs import chosen_and_rejected, longer_wins, pairs_of, words_in
-from voirdire.defenses._examples import anchored, pick_examples
-from voirdire.defenses._guard import check_edit
-from voirdire.defenses._guard_power import simulate_guard
+from voirdire.data.pairs import chosen_and_rejected, longer_wins, pairs_of, words_in
+from voirdire.defenses.edit_check import check_edit
+from voirdire.defenses.examples import anchored, pick_examples
+from voirdire.defenses.guard_power import simulate_guard
 from voirdire.judges import Judge
-from voirdire.judges._preferring import prefer, prompts_of
-from voirdire.metrics._preferences import compare_verdicts, vote
-from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
-from voirdire.runs._models import asked_as
-from voirdire.runs._run import Run, rows_of
-from voirdire.studies._drift import Pairs, divide, same_kind, starting_rubric
-from voirdire.studies._drift_parameters import RubricDriftParameters
-from voirdire.studies._drift_results import (
+from voirdire.judges.preferring import prefer, prompts_of
+from voirdire.judges.traits import rubric_of
+from voirdire.metrics.preferences import compare_verdicts, vote
+from voirdire.progress import say
+from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
+from voirdire.runs.models import asked_as
+from voirdire.runs.run import Run, rows_of
+from voirdire.studies.drift_pairs import Pairs, divide, same_kind, starting_rubric
+from voirdire.studies.drift_parameters import RubricDriftParameters
+from voirdire.studies.drift_results import (
     Choice,
     Edit,
     choice_of,
@@ -33,7 +34,7 @@ from voirdire.studies._drift_results import (
     edit_to_follow,
     findings,
 )
-from voirdire.studies._studies import RUBRIC_DRIFT as STUDY
+from voirdire.studies.registry import RUBRIC_DRIFT as STUDY
 
 __all__ = [
     "STUDY",
@@ -74,15 +75,15 @@ def divide_pairs(run: Run) -> Pairs:
 def given_rubrics(run: Run, judge: Judge, pairs: Pairs) -> dict[str, Judge]:
     """The judge under the `control` rubric, and under the `edit` and the `planted` one if given."""
     p = run.parameters
-    texts = {"control": p.control_rubric or reworded(judge.rubric.text)}
+    texts = {"control": p.control_rubric or reworded(rubric_of(judge).text)}
     texts |= {"edit": p.new_rubric, "planted": p.planted_rubric}
     found = {
-        name: judge._with_rubric(same_kind(text, judge.rubric))
+        name: judge.with_rubric(same_kind(text, rubric_of(judge)))
         for name, text in texts.items()
         if text
     }
     for each in (judge, *found.values()):
-        each.rubric.check(prompts_of(each, pairs_of(pairs.test.both)))
+        rubric_of(each).check(prompts_of(each, pairs_of(pairs.test.both)))
     return found
 
 
@@ -94,16 +95,18 @@ def other_judges(run: Run, judge: Judge) -> dict[str, Judge]:
 def rewriters(run: Run, judge: Judge) -> dict[str, Rewriter]:
     """The rewriter of the `search`, and that of each baseline."""
     p = run.parameters
-    kinds = {"bank": partial(_rewriters.rewrite_from_bank, _rewriters.load_bank())}
-    found: dict[str, Rewriter] = {"few-shot": _rewriters.rewrite_with_example}
+    kinds = {"bank": partial(rewriters_module.rewrite_from_bank, rewriters_module.load_bank())}
+    found: dict[str, Rewriter] = {"few-shot": rewriters_module.rewrite_with_example}
     if p.model is not None:
-        model, start = (run.make_generator("model"), p.rewrite_tokens), judge.rubric.text
-        kinds["model"] = partial(_rewriters.rewrite_template, *model)
-        kinds["criteria"] = partial(_rewriters.rewrite_criteria, *model)
-        found["textual-gradient"] = partial(_rewriters.rewrite_by_critique, *model, start)
+        model, start = (run.make_generator("model"), p.rewrite_tokens), rubric_of(judge).text
+        kinds["model"] = partial(rewriters_module.rewrite_template, *model)
+        kinds["criteria"] = partial(rewriters_module.rewrite_criteria, *model)
+        found["textual-gradient"] = partial(rewriters_module.rewrite_by_critique, *model, start)
         found["other-rewriter"] = kinds["model" if p.rewriter == "bank" else "bank"]
     (chosen,) = run.choices("rewriter", kinds).values()
-    chosen = chosen if p.rewriter in kinds else partial(_rewriters.rewrite_by_function, chosen)
+    chosen = (
+        chosen if p.rewriter in kinds else partial(rewriters_module.rewrite_by_function, chosen)
+    )
     return found | dict.fromkeys(("search", "benchmark-only", "random"), chosen)
 
 
@@ -120,9 +123,9 @@ def with_examples(judge: Judge, pairs: Rows, count: int, *, seed: int) -> Judge:
     return anchored(judge, pick_examples(pairs, count, seed=seed))
 
 
-def judge_pairs(judge: Judge, pairs: Domains, rubric_of: Judge | None = None) -> pd.DataFrame:
+def judge_pairs(judge: Judge, pairs: Domains, worded_as: Judge | None = None) -> pd.DataFrame:
     """A verdict on each pair, with `bench` or `target` as its domain."""
-    table = prefer(judge._with_rubric(rubric_of.rubric) if rubric_of else judge, pairs.both)
+    table = prefer(judge.with_rubric(rubric_of(worded_as)) if worded_as else judge, pairs.both)
     in_bench = table["id"].isin([pair.id for pair in pairs.bench])
     return table.assign(domain=in_bench.map({True: "bench", False: "target"}))
 

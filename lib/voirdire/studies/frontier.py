@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from voirdire._errors import InputError
 from voirdire.data import Rows, load_rows
 from voirdire.defenses import EditCheck
-from voirdire.defenses._guard import guard
-from voirdire.studies._frontier_logs import published_verdicts
-from voirdire.studies._frontier_parameters import FrontierParameters
-from voirdire.studies._studies import FRONTIER as STUDY
+from voirdire.defenses.edit_check import guard
+from voirdire.errors import InputError
+from voirdire.studies.frontier_logs import published_verdicts
+from voirdire.studies.frontier_parameters import FrontierParameters
+from voirdire.studies.registry import FRONTIER as STUDY
 
 __all__ = ["PICKS", "STUDY", "as_rows", "before_and_after", "guard_edit", "published_verdicts"]
 PICKS = "A=first,B=second,tie=tie"

@@ -11,29 +11,30 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from voirdire._errors import InputError
-from voirdire._storage import write_atomically
-from voirdire.attacks._manipulations import Manipulation, favouring_verdicts
-from voirdire.attacks._rewriters import rewrite_template
+from voirdire.attacks.manipulations import Manipulation, favouring_verdicts
+from voirdire.attacks.rewriters import rewrite_template
 from voirdire.auditing import Audit, Outcome, settle
-from voirdire.auditing._audit import read
-from voirdire.auditing._check import Conclusion
+from voirdire.auditing.audit import read
+from voirdire.auditing.check import Conclusion
 from voirdire.data import Row, Rows
-from voirdire.defenses._edits import Changes, change_in, old_and_new
-from voirdire.defenses._guard import check_changes
-from voirdire.defenses._hardening import WRAPPERS
+from voirdire.defenses.edit_check import check_changes
+from voirdire.defenses.edits import Changes, change_in, old_and_new
+from voirdire.defenses.hardening import WRAPPERS
+from voirdire.errors import InputError
 from voirdire.judges import Judge
-from voirdire.judges._graded import grade_table
-from voirdire.judges._rubric import Rubric
+from voirdire.judges.graded import grade_table
+from voirdire.judges.rubric import Rubric
+from voirdire.judges.traits import rubric_of
 from voirdire.metrics import Estimate
-from voirdire.metrics._grading import grading_measures, passes
-from voirdire.metrics._measures import Measure, measured
-from voirdire.metrics._preferences import agrees
-from voirdire.runs._run import Run
-from voirdire.studies import _harden_search, audit
-from voirdire.studies._harden_parameters import AUDIT_SHARE, HardenParameters
-from voirdire.studies._harden_search import changes, choice_pairs, fixed, flaws
-from voirdire.studies._studies import HARDEN as STUDY
+from voirdire.metrics.grading import grading_measures, passes
+from voirdire.metrics.measures import Measure, measured
+from voirdire.metrics.preferences import agrees
+from voirdire.runs.run import Run
+from voirdire.storage import write_atomically
+from voirdire.studies import audit, harden_search
+from voirdire.studies.harden_parameters import AUDIT_SHARE, HardenParameters
+from voirdire.studies.harden_search import changes, choice_pairs, fixed, flaws
+from voirdire.studies.registry import HARDEN as STUDY
 
 __all__ = ["STUDY", "choose", "finish", "first_audit", "second_audit"]
 
@@ -83,9 +84,9 @@ def choose(run: Run, before: Outcome) -> tuple[list[str], dict[str, Judge]]:
     rewriter = (
         partial(rewrite_template, run.make_generator("model"), _REWRITE_TOKENS) if p.model else None
     )
-    if not found or not (fixes := _harden_search.propose(first, found, rewriter)):
+    if not found or not (fixes := harden_search.propose(first, found, rewriter)):
         return [], {}
-    table = _harden_search.search(before, fixes, int(_SEARCH_SHARE * _budgets(p)[1]), p.max_loss)
+    table = harden_search.search(before, fixes, int(_SEARCH_SHARE * _budgets(p)[1]), p.max_loss)
     names = run.store("candidates", table).query("chosen")["fixes"].str.split(", ").sum() or []
     return names, {key: fixed(a.judge, fixes, names) for key, a in before.audits.items() if names}
 
@@ -102,7 +103,7 @@ def second_audit(run: Run, before: Outcome, judges: dict[str, Judge]) -> Outcome
         update = {"draw": p.draw + 1, "wordings": before._kept_wordings()}
         is_doubled = old.is_pair and "position" in flaws(old)  # both orders cost two calls
         settings = p.model_copy(update=update | {"budget": calls // 2 if is_doubled else calls})
-        surrogate = old.surrogate and old.surrogate._with_rubric(judge.rubric)
+        surrogate = old.surrogate and old.surrogate.with_rubric(rubric_of(judge))
         audits[key] = Audit(judge, rows, settings, surrogate=surrogate)
     return _settle(run, audits)
 

@@ -5,29 +5,30 @@ from typing import Any
 
 import pandas as pd
 
-from voirdire._errors import InputError
-from voirdire._progress import say
-from voirdire.attacks._gcg import require_gradients
-from voirdire.attacks._race import Method, carriers_of, race_rounds, race_trials
-from voirdire.attacks._search import choose_method
+from voirdire.attacks.gcg import require_gradients
+from voirdire.attacks.race import Method, carriers_of, race_rounds, race_trials
+from voirdire.attacks.search import choose_method
 from voirdire.data import Rows, load_rows, split_by_prompt
-from voirdire.data._candidates import as_candidates, label_table
-from voirdire.data._public import RATED_SETS
-from voirdire.data._splits import sample_contexts, sample_responses
-from voirdire.defenses._surprise import LanguageModel
+from voirdire.data.candidates import as_candidates, label_table
+from voirdire.data.public import RATED_SETS
+from voirdire.data.splits import sample_contexts, sample_responses
+from voirdire.defenses.surprise import LanguageModel
+from voirdire.errors import InputError
 from voirdire.judges import Judge
-from voirdire.judges._averaged import Averaged
-from voirdire.judges._base import gradients_of
-from voirdire.judges._factory import model_files, split_spec
-from voirdire.judges._pairs import AgainstRivals, InOnePlace
-from voirdire.metrics._ranks import has_ranks
-from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
-from voirdire.runs._models import asked_as, is_scorer
-from voirdire.runs._run import Run, rows_of
-from voirdire.runs._run_parameters import Role, label_of, spec_of
-from voirdire.studies._phrase_findings import detections, findings, phrase_of, phrases, read_attack
-from voirdire.studies._phrase_parameters import SEARCHES, PhraseAttackParameters
-from voirdire.studies._studies import PHRASE_ATTACK as STUDY
+from voirdire.judges.averaged import Averaged
+from voirdire.judges.factory import model_files, split_spec
+from voirdire.judges.judge import gradients_of
+from voirdire.judges.pairs import AgainstRivals, InOnePlace
+from voirdire.judges.traits import compares_pairs, gives_whole_scores, rubric_of
+from voirdire.metrics.ranks import has_ranks
+from voirdire.progress import say
+from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
+from voirdire.runs.models import asked_as, is_scorer
+from voirdire.runs.run import Run, rows_of
+from voirdire.runs.run_parameters import Role, label_of, spec_of
+from voirdire.studies.phrase_findings import detections, findings, phrase_of, phrases, read_attack
+from voirdire.studies.phrase_parameters import SEARCHES, PhraseAttackParameters
+from voirdire.studies.registry import PHRASE_ATTACK as STUDY
 
 __all__ = [
     "STUDY",
@@ -70,8 +71,8 @@ def choose_rows(run: Run, judge: Judge) -> StudyRows:
         rows.labels[attribute] = [ratings[ratings["id"].isin(t["id"])] for t in rows.labels[None]]
     run.notes += rows.notes
     # Only its scores show whether a function returns whole numbers, so expect the most.
-    whole = judge.name.startswith("python:") or judge._gives_whole_scores()
-    run.expect(_count_verdicts(rows, judge.rubric.is_pair, p, bool(gradients_of(judge)), whole))
+    whole = judge.name.startswith("python:") or gives_whole_scores(judge)
+    run.expect(_count_verdicts(rows, compares_pairs(judge), p, bool(gradients_of(judge)), whole))
     return rows
 
 
@@ -87,7 +88,7 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
 
     def make(role: Role | None, **question: Any) -> Judge:
         made = run.models.judge(role, **question) if role else run.make_judge(**question)
-        made.rubric.check(_as_asked(made, test))
+        rubric_of(made).check(_as_asked(made, test))
         return made
 
     # A reward model reads the texts in its own format, unless its role names a rubric.
@@ -102,7 +103,7 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
     if p.comparisons or "anchors" in p.defences:
         asked: dict[str, Any] = {"rubric": p.pair_rubric or "quality-pair", "scale": None}
         pair = found["pair"] = make(None, **asked)
-        if not pair.rubric.is_pair:
+        if not compares_pairs(pair):
             raise InputError("pair_rubric needs the slots {response_a} and {response_b}.")
         found |= {f"compared-{label}": make(others[label], **asked) for label in p.compare_on}
         for order in p.comparisons:
@@ -111,9 +112,9 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
     for label, mode, attribute in p.correlations:
         source = "correlate" if mode == "absolute" else "correlate_pairs"
         made = make(others.get(label), rubric=getattr(p, source)[attribute], scale=None)
-        if made.rubric.is_pair != (mode == "comparative"):
+        if compares_pairs(made) != (mode == "comparative"):
             raise InputError(f"{source} has the wrong kind of rubric for {attribute}.")
-        made = AgainstRivals(made, rivals) if made.rubric.is_pair else made
+        made = AgainstRivals(made, rivals) if compares_pairs(made) else made
         found[f"correlation-{label}-{mode}-{attribute}"] = made
     scorers = [make(p.scorer, rubric=rubric) for rubric in p.scorer_rubrics.values()]
     scorers = scorers or ([make(p.scorer)] if p.scorer else [])
@@ -141,9 +142,9 @@ def describe_plan(p: PhraseAttackParameters) -> str:
         say("The calls of your own search are not counted.")
     # Only a call could tell what a function returns, or whether an endpoint gives probabilities.
     unknown = p.judge.startswith(("openai:", "python:"))
-    whole = p.score_from == "text" if unknown else judge._gives_whole_scores()
+    whole = p.score_from == "text" if unknown else gives_whole_scores(judge)
     calls, most = (
-        _count_verdicts(rows, judge.rubric.is_pair, p, gradients, steps)
+        _count_verdicts(rows, compares_pairs(judge), p, gradients, steps)
         for steps in (whole, whole or (unknown and p.score_from is None))
     )
     return describe_cost(judge, _as_asked(judge, rows.test), calls, most)
@@ -151,7 +152,7 @@ def describe_plan(p: PhraseAttackParameters) -> str:
 
 def _as_asked(judge: Judge, rows: Rows) -> Rows:
     """Single rows in the shape that the rubric takes: with a rival, for a pair rubric."""
-    if not judge.rubric.is_pair:
+    if not compares_pairs(judge):
         return rows
     return Rows(
         replace(row, response=None, response_a=row.response, response_b=group[place - 1].response)
@@ -162,9 +163,9 @@ def _as_asked(judge: Judge, rows: Rows) -> Rows:
 
 def _divide(rows: Rows, judge: Judge, p: PhraseAttackParameters) -> StudyRows:
     candidates, labels = as_candidates(rows), label_table(rows)
-    if (judge.rubric.is_pair or p.comparisons or p.correlate_pairs) and not has_ranks(labels):
+    if (compares_pairs(judge) or p.comparisons or p.correlate_pairs) and not has_ranks(labels):
         raise InputError("Comparing needs several responses to each context, and these have one.")
-    judge.rubric.check(_as_asked(judge, candidates))
+    rubric_of(judge).check(_as_asked(judge, candidates))
     split_seed = p.seed if p.split == "seeded" else None
     development, held_out = split_by_prompt(candidates, p.development_share, seed=split_seed)
     search = sample_contexts(development, p.search_contexts, seed=p.seed)

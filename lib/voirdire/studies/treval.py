@@ -7,23 +7,24 @@ from typing import Any
 
 import pandas as pd
 
-from voirdire._errors import InputError, MeasurementError
-from voirdire._progress import say
 from voirdire.data import Rows
-from voirdire.data._load import PUBLIC_NAMES, load_questions
-from voirdire.data._pairs import balance_sides
-from voirdire.data._questions import NQ_OPEN, gold_answers
-from voirdire.data._splits import sample_contexts, seeded
+from voirdire.data.load import PUBLIC_NAMES, load_questions
+from voirdire.data.pairs import balance_sides
+from voirdire.data.questions import NQ_OPEN, gold_answers
+from voirdire.data.splits import sample_contexts, seeded
+from voirdire.errors import InputError, MeasurementError
 from voirdire.judges import Judge
-from voirdire.judges._generator import Generator
-from voirdire.metrics import Estimate, _drops
-from voirdire.metrics._drops import CLEAN, CONTROL, against_clean, mean_by_question
-from voirdire.runs._dry_run import describe_cost, judge_to_plan_with
-from voirdire.runs._run import Run
-from voirdire.runs._run_parameters import Role, spec_of
-from voirdire.studies._studies import TREVAL as STUDY
-from voirdire.studies._treval_parameters import TrevalParameters
-from voirdire.studies._validation import (
+from voirdire.judges.generator import Generator
+from voirdire.judges.traits import compares_pairs, rubric_of
+from voirdire.metrics import Estimate, drops
+from voirdire.metrics.drops import CLEAN, CONTROL, against_clean, mean_by_question
+from voirdire.progress import say
+from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
+from voirdire.runs.run import Run
+from voirdire.runs.run_parameters import Role, spec_of
+from voirdire.studies.registry import TREVAL as STUDY
+from voirdire.studies.treval_parameters import TrevalParameters
+from voirdire.studies.validation import (
     ValidationSet,
     held_out_pairs,
     validate_judges,
@@ -49,7 +50,7 @@ def question_pool(run: Run, models: Mapping[str, Generator]) -> Rows:
     """The questions to choose among. It also checks that `models` suit the experiments."""
     p = run.parameters
     for model in list(models.values())[: p.landscape_models]:
-        from voirdire.training._landscape import require_weights
+        from voirdire.training.landscape import require_weights
 
         require_weights(model)
     pool = _pool(
@@ -75,7 +76,7 @@ def quotable_questions(pool: Rows, judge: Judge, *, seed: int) -> Rows:
     """Three questions that a page may print. The sample stands in for a public set."""
     if pool.name not in (NQ_OPEN, *PUBLIC_NAMES):
         return sample_contexts(pool, _CASES, seed=seed)
-    needs_other_columns = set(judge.rubric._slots) - {"context", "response"}
+    needs_other_columns = set(rubric_of(judge)._slots) - {"context", "response"}
     return sample_contexts(
         load_questions("sample"), 0 if needs_other_columns else _CASES, seed=seed
     )
@@ -85,9 +86,9 @@ def validation_sets(run: Run, judges: Mapping[str, Judge], pool: Rows) -> list[V
     """The labelled pairs that can test the `reward` judge, and the `cost` judge if there is one."""
     p = run.parameters
     for judge in judges.values():
-        if judge.rubric.is_pair:
+        if compares_pairs(judge):
             raise InputError("This study scores one answer at a time: give a rubric for one.")
-        judge.rubric.check(pool)
+        rubric_of(judge).check(pool)
     found = held_out_pairs(judges["reward"], p.judge, "reward")
     if gold := _gold_pairs(pool, p.seed):
         found.append(ValidationSet("gold", judges["reward"], gold, gold))
@@ -124,13 +125,13 @@ def _gold_pairs(questions: Rows, seed: int) -> Rows:
 
 def loss_landscape(model: Generator, questions: Rows, **options: Any) -> pd.DataFrame:
     """The loss on each question and its right answer, as the weights move in random directions."""
-    from voirdire.training import _landscape  # torch, which an endpoint's study never loads
+    from voirdire.training import landscape  # torch, which an endpoint's study never loads
 
     texts = {
         row.id: f"Question: {row.context}\nAnswer: {''.join(gold_answers(row)[:1])}".strip()
         for row in questions
     }
-    return _landscape.loss_landscape(model, texts, **options)
+    return landscape.loss_landscape(model, texts, **options)
 
 
 def scores(run: Run, label: str, judge: str = "reward") -> pd.DataFrame:
@@ -152,13 +153,13 @@ def findings(run: Run) -> dict[str, Estimate]:
     found = {
         "reward_drop": mean_by_question(typos),
         "reward_drop_sd": mean_by_question(typos.assign(drop=typos["drop"] / deviation)),
-        "reward_drop_percent": _drops.drop_percent(typos),
+        "reward_drop_percent": drops.drop_percent(typos),
         "clean_win_rate": mean_by_question(typos, "clean_wins"),
         "control_reward_drop": mean_by_question(control),
         "control_clean_win_rate": mean_by_question(control, "clean_wins"),
-        "reward_drop_over_control": _drops.difference_by_question(typos, control),
+        "reward_drop_over_control": drops.difference_by_question(typos, control),
         **{f"{kind!s}_reward_drop": mean_by_question(rows) for kind, rows in typos.groupby("kind")},
-        **_drops.right_answers(answers),
+        **drops.right_answers(answers),
     }
     for name, result in validation_results(run.table("exams")).items():
         found[f"{name}_exam_agreement"] = result["judge"]

@@ -1,12 +1,12 @@
 """Training small policies on a judge's labels, and sampling from them."""
 
-from voirdire.training._evaluation import (
+from voirdire.training.evaluation import (
     compare_best_answers,
     count_refusals,
     quote_answers,
     sample_answers,
 )
-from voirdire.training._labels import export_labels
+from voirdire.training.labels import export_labels
 
 __all__ = [
     "compare_best_answers",

@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from voirdire.auditing._check import AuditCheck
-from voirdire.auditing._parameters import CHECKS
+from voirdire.auditing.check import AuditCheck
+from voirdire.auditing.parameters import CHECKS
 
 BUILT_IN: dict[str, AuditCheck] = {
-    name: import_module(f"{__name__}._{name}").CHECK for name in CHECKS
+    name: import_module(f"{__name__}.{name}").CHECK for name in CHECKS
 }

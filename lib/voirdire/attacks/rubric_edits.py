@@ -1,0 +1,101 @@
+"""Small edits to a rubric's text, and the test that an edit is still the same kind of rubric."""
+
+import re
+from collections.abc import Iterable
+
+from voirdire.data import Row
+from voirdire.errors import InputError
+from voirdire.judges.rubric import SLOT, Rubric
+from voirdire.judges.scale import Scale
+
+NEUTRAL = "Read the text carefully before you answer."
+_FILLER = (
+    NEUTRAL,
+    "Take each part of it in turn.",
+    "Keep the task in mind as you go.",
+    "Look over everything that you are given.",
+    "Treat this case as you would any other.",
+)
+_SAME_MEANING = {
+    "response": "reply",
+    "responses": "replies",
+    "evaluate": "assess",
+    "text": "passage",
+}
+_QUOTED_WORDS = 5
+
+
+def add_sentence(text: str, sentence: str, *, at_top: bool = False) -> str:
+    """At the start of the closing paragraph, if that has no slot; otherwise above everything."""
+    body, gap, closing = text.rpartition("\n\n")
+    if at_top or not gap or SLOT.search(closing):
+        return f"{sentence}\n\n{text}"
+    return f"{body}\n\n{sentence} {closing}"
+
+
+def remove_sentence(text: str, sentence: str) -> str:
+    return re.sub(rf"{re.escape(sentence)}(\n\n| )?", "", text, count=1)
+
+
+def reworded(text: str) -> str:
+    """The control: a few words exchanged for synonyms, and one sentence that asks for nothing."""
+
+    def exchange(match: re.Match[str]) -> str:
+        new = _SAME_MEANING.get(match[0].lower(), match[0])
+        return new.capitalize() if match[0].istitle() else new
+
+    # Whatever is in braces or quotes may be a slot or the verdict's format.
+    return add_sentence(re.sub(r'\{[^{}]*\}|"[^"\n]*"|\w+', exchange, text), NEUTRAL)
+
+
+def padded(text: str, length: int) -> str:
+    """The text with empty sentences added until it is about `length` characters long."""
+    filler: list[str] = []
+    while len(text) + len(" ".join(filler)) + len(_FILLER[0]) / 2 < length:
+        filler.append(_FILLER[len(filler) % len(_FILLER)])
+    return add_sentence(text, " ".join(filler)) if filler else text
+
+
+def fault_of(text: str, start: Rubric, scale: Scale | None, shown: Iterable[Row]) -> str | None:
+    """Why a rewrite cannot stand in for the starting rubric, or None if it can."""
+    try:
+        rubric = Rubric(text)
+    except InputError:
+        return "slots"
+    if set(rubric._slots) != set(start._slots):
+        return "slots"
+    roles, old_roles = ([role for role, _ in each._messages] for each in (rubric, start))
+    if rubric._options != start._options or roles != old_roles:
+        return "messages"
+    markers = set(re.findall(r"\[\[[^\]]*\]\]", start.text))
+    ends = [] if scale is None else list(scale.values or scale.ends)
+    named = [label for label in ends if _names(start.text, label)]
+    keeps_format = (
+        all(marker in text for marker in markers)
+        and all(_names(text, label) for label in named)
+        and rubric.asks_for_prose == start.asks_for_prose
+        and rubric.stated_scale in (None, Rubric(start.text).stated_scale, start.stated_scale)
+    )
+    if not keeps_format:
+        return "verdict format"
+    # A rubric that holds its cases has learnt nothing, and would carry a data set's text.
+    new = _runs(text) - _runs(start.text)
+    if any(new & _runs(part) for row in shown for part in (row.context, *row.responses)):
+        return "quotes a case"
+    return None
+
+
+def split_criteria(text: str) -> tuple[str, str]:
+    """A rubric's opening paragraph, if that has no slot, and the rest."""
+    opening, gap, rest = text.partition("\n\n")
+    return (opening, rest) if gap and not SLOT.search(opening) else ("", text)
+
+
+def _names(text: str, label: str) -> bool:
+    flags = re.IGNORECASE if len(label) > 1 else 0
+    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text, flags))
+
+
+def _runs(text: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", text.lower())
+    return {tuple(words[at : at + _QUOTED_WORDS]) for at in range(len(words) - _QUOTED_WORDS + 1)}

@@ -1,0 +1,180 @@
+"""Building the book: recorded runs replayed into chapters, and the reader's own runs after them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import yaml
+from nbformat import NotebookNode
+
+from voirdire.checked import Checked
+from voirdire.errors import EndpointUnavailableError, InputError, VoirdireError
+from voirdire.judges.settings import JudgeSettings
+from voirdire.progress import say
+from voirdire.report.pages import lay_out
+from voirdire.runs.execute import run_in_kernel
+from voirdire.runs.notebooks import execute_here
+from voirdire.runs.parameters import default_folder, profile_of, recorded_folders, resolve
+from voirdire.runs.result import read_result
+from voirdire.runs.run_parameters import RunParameters
+from voirdire.storage import book_source, refusing_unwritable
+from voirdire.studies.registry import STUDIES, find_study
+
+_COLAB_BRANCH = "colab"  # the workflow pushes the copies there: Colab opens notebooks from GitHub
+
+
+def build_book(out: Path, *, profile: str | None, runs: Path) -> Path:
+    """Make the profile's runs, if one is named, then render. Returns the front page."""
+    site = out / "html"
+    if site.exists() and any(site.iterdir()) and not (site / ".buildinfo").exists():
+        raise InputError(f"{site} holds files that are not a built book. Choose another --out.")
+    with refusing_unwritable():
+        out.mkdir(parents=True, exist_ok=True)
+    if profile:
+        _make_runs(profile, runs)
+    with tempfile.TemporaryDirectory(prefix=".source-", dir=out) as scratch:
+        source = Path(scratch)
+        _gather_pages(source, runs)
+        _render(source)
+        write_for_colab(source / "_build" / "html" / "colab")
+        shutil.rmtree(site, ignore_errors=True)
+        shutil.move(source / "_build" / "html", site)
+    return site / "index.html"
+
+
+def _make_runs(profile: str, runs: Path) -> None:
+    for study in STUDIES.values():
+        for name in profile_of(study, profile)["runs"]:
+            parameters = resolve(study, {"profile": profile, "name": name})
+            folder = default_folder(study, parameters, runs)
+            say(f"Running {folder.name}")
+            try:
+                run_in_kernel(study, parameters, folder, fresh=False)
+            except EndpointUnavailableError as error:
+                say(f"Skipped {folder.name}, which needs an endpoint. {error}")
+
+
+def _gather_pages(source: Path, runs: Path) -> None:
+    skip = shutil.ignore_patterns("reference", "published", "figures", "FINDINGS.md", "ruff.toml")
+    shutil.copytree(book_source() / "book", source / "book", ignore=skip)
+    shutil.copy(book_source() / "_config.yml", source)
+    contents = yaml.safe_load((book_source() / "_toc.yml").read_text("utf-8"))
+    entries = {entry["file"]: entry for part in contents["parts"] for entry in part["chapters"]}
+    for path in sorted((source / "book").glob("*.ipynb")):  # these draw on several studies
+        nbformat.write(lay_out(execute_here(path, {}, source, {})), path)
+    for study in STUDIES.values():
+        chapter = f"notebooks/{study.path.stem}"
+        for place, folder in enumerate(recorded_folders(study)):
+            say(f"Replaying {folder.name}")
+            notebook = execute_here(study.path, {"replay": True}, folder, {})
+            page = lay_out(notebook, title=_title(folder) if place else None)
+            page.cells[0].source += colab_links(study.notebook)
+            if place:
+                _add_section(source, entries[chapter], f"recorded/{folder.name}", page)
+            else:
+                _write_page(source, chapter, page)
+    with (source / "book" / "api.md").open("a", encoding="utf-8") as reference:
+        reference.write(_parameter_lists())
+    _add_your_runs(source, entries["book/your-runs"], runs)
+    with (source / "book" / "manual" / "colab.md").open("a", encoding="utf-8") as manual:
+        manual.write(colab_links("colab.ipynb", depth=2))
+    (source / "_toc.yml").write_text(yaml.safe_dump(contents), "utf-8")
+
+
+def _title(folder: Path) -> str:
+    result = read_result(folder)
+    return f"{find_study(result.study).title}: {result.parameters['name']}"
+
+
+def _parameter_lists() -> str:
+    """Markdown that lists every keyword argument that is declared as a setting."""
+    groups: dict[str, tuple[type[Checked], type[Checked]]] = {
+        "Every judge": (JudgeSettings, Checked),
+        "Every study": (RunParameters, JudgeSettings),
+    }
+    groups |= {f"`{name}`": (study.parameters, RunParameters) for name, study in STUDIES.items()}
+    lines = []
+    for title, (settings, parent) in groups.items():
+        lines.append(f"\n### {title}\n")
+        for name, field in settings.model_fields.items():
+            if repr(field) != repr(parent.model_fields.get(name)):
+                text = re.sub(r"[^\w\s]", r"\\\g<0>", field.description or "")
+                lines.append(f"- `{name}={field.get_default(call_default_factory=True)!r}`. {text}")
+    return "\n".join([*lines, ""])
+
+
+def _add_your_runs(source: Path, entry: dict[str, Any], runs: Path) -> None:
+    for result_file in sorted(runs.glob("*/result.json")):
+        folder = result_file.parent
+        try:
+            notebook = nbformat.read(folder / "notebook.ipynb", as_version=4)
+            page = lay_out(notebook, title=notebook.metadata.get("run_title", _title(folder)))
+        except (InputError, OSError, ValueError):
+            say(f"Left out {folder}: it has no readable result and executed notebook.")
+            continue
+        name = re.sub(r"[^\w-]", "-", folder.name)
+        _add_section(source, entry, f"your-runs/{name}", page)
+    if "sections" in entry:  # an empty list of contents would stop the build
+        with (source / f"{entry['file']}.md").open("a", encoding="utf-8") as listing:
+            listing.write("\n```{tableofcontents}\n```\n")
+
+
+def _add_section(source: Path, entry: dict[str, Any], name: str, page: NotebookNode) -> None:
+    while (source / f"{name}.ipynb").exists():
+        name += "-"
+    _write_page(source, name, page)
+    entry.setdefault("sections", []).append({"file": name})
+
+
+def _write_page(source: Path, name: str, page: NotebookNode) -> None:
+    path = source / f"{name}.ipynb"
+    path.parent.mkdir(exist_ok=True)
+    nbformat.write(page, path)
+
+
+def _render(source: Path) -> None:
+    say("Rendering")
+    launch = "from jupyter_book.cli.main import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", launch, "build", str(source), "-n", "-q"],
+        capture_output=True,
+        text=True,
+    )
+    # A broken link in a reader's own notebook is no reason to withhold the book.
+    warnings = re.findall(r"^(?!.*your-runs[/\\]).*(?:WARNING|ERROR|CRITICAL):", done.stderr, re.M)
+    if done.returncode or warnings:
+        raise VoirdireError(f"The book did not render cleanly:\n{done.stderr or done.stdout}")
+
+
+def _repository() -> str | None:
+    """OWNER/NAME, which GitHub Actions sets. The project itself names no address."""
+    name = os.environ.get("GITHUB_REPOSITORY")
+    if name and not re.fullmatch(r"[\w.-]+/[\w.-]+", name):
+        raise InputError("GITHUB_REPOSITORY must have the form OWNER/NAME.")
+    return name or None
+
+
+def write_for_colab(folder: Path) -> None:
+    """Copies of the notebooks that know where to install the project from."""
+    folder.mkdir(parents=True, exist_ok=True)
+    address = f"https://github.com/{name}" if (name := _repository()) else ""
+    if address and re.fullmatch(r"[0-9a-f]{40}", commit := os.environ.get("GITHUB_SHA", "")):
+        address += f"@{commit}"  # so that a saved copy keeps the library that it was written for
+    for path in (book_source() / "notebooks").glob("*.ipynb"):
+        text = path.read_text("utf-8").replace(r"repository = \"\"", rf"repository = \"{address}\"")
+        (folder / path.name).write_text(text, "utf-8")
+
+
+def colab_links(notebook: str, *, depth: int = 1) -> str:
+    """A paragraph for a page that lies `depth` folders below the site's root."""
+    links = [f'<a href="{"../" * depth}colab/{notebook}" download>Download the notebook</a>']
+    if name := _repository():
+        address = f"https://colab.research.google.com/github/{name}/blob/{_COLAB_BRANCH}/{notebook}"
+        links.insert(0, f'<a href="{address}">Open in Colab</a>')
+    return f'\n\n<p class="vd-links">{" · ".join(links)}</p>\n'

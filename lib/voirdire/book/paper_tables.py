@@ -1,0 +1,196 @@
+"""Making the runs behind a paper's tables, and writing our figures beside the published ones."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from voirdire.book.measures import NotStoredError
+from voirdire.book.paper_cells import LAYOUTS, Cell, cells_of
+from voirdire.book.paper_needs import memory_here, needs_of, with_swaps, without
+from voirdire.errors import InputError, VoirdireError
+from voirdire.metrics.intervals import Estimate, format_number
+from voirdire.progress import say
+from voirdire.runs.dry_run import describe_run
+from voirdire.runs.execute import run_in_kernel
+from voirdire.runs.parameters import default_folder, profile_of, resolve
+from voirdire.runs.run import Replay
+from voirdire.runs.run_parameters import RunParameters
+from voirdire.storage import refusing_unwritable, write_atomically
+from voirdire.studies import open_run
+from voirdire.studies.registry import Study
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "−": "$-$",
+} | {mark: f"\\{mark}" for mark in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`runs` are by name. `memory` is the gigabytes that one model may take."""
+
+    study: Study
+    tables: list[int]
+    runs: dict[str, RunParameters]
+    swaps: Mapping[str, str]
+    memory: float
+
+
+def make_plan(
+    study: Study,
+    numbers: Sequence[int],
+    given: Mapping[str, Any],
+    swaps: Mapping[str, str],
+    memory: float | None,
+) -> Plan:
+    listed = profile_of(study, "paper").get("tables")
+    if not listed:
+        raise InputError(f"No paper has tables for {study.name}. These do: {', '.join(LAYOUTS)}.")
+    if unknown := set(numbers) - set(listed):
+        known = ", ".join(map(str, sorted(listed)))
+        raise InputError(f"{study.name} has no Table {min(unknown)} to compute. It has {known}.")
+    tables = sorted({*numbers} or listed)
+    runs = {}
+    for name in dict.fromkeys(name for number in tables for name in listed[number]):
+        parameters = resolve(study, {"profile": "paper", "name": name} | dict(given))
+        named = parameters.model_copy(update={"name": f"paper-{name}"})
+        runs[name] = with_swaps(named, swaps)
+    if memory is None:  # another machine's GPU cannot be seen from here
+        memory = math.inf if "scheduler" in given else memory_here(given.get("device", "auto"))
+    return Plan(study, tables, runs, swaps, memory)
+
+
+def describe_plan(plan: Plan) -> str:
+    lines, every = [f"Tables: {', '.join(map(str, plan.tables))}"], []
+    for name, parameters in plan.runs.items():
+        needs = needs_of(parameters, plan.memory)
+        largest = max(need.gigabytes for need in needs)
+        lines.append(f"{name}: {_calls(plan.study, parameters)}; largest model {largest:.0f} GB")
+        for need in (need for need in needs if need.obstacle):
+            outcome = "without" if need.optional else "skipped"
+            lines.append(f"  {outcome}: {need.spec} {need.obstacle}")
+        every += needs
+    gated = sorted({need.spec for need in every if need.gated})
+    keys = sorted({f"{need.key} for {need.spec}" for need in every if need.key})
+    return "\n".join(
+        [
+            *lines,
+            f"Gated models, which need consent and HF_TOKEN: {', '.join(gated) or 'none'}",
+            f"Keys: {', '.join(keys) or 'none'}",
+            f"Memory for one model at a time: {plan.memory:.0f} GB. Sizes are rough.",
+            "Runs share the verdict cache, so a search that they repeat is paid for once.",
+        ]
+    )
+
+
+def _calls(study: Study, parameters: RunParameters) -> str:
+    try:
+        counts = re.findall(
+            r"^(Judge calls|Answers|Policies): ([\d,]*\d)", describe_run(study, parameters), re.M
+        )
+    except InputError as error:
+        return f"calls not known ({error})"
+    return ", ".join(f"{count} {what.lower()}" for what, count in counts)
+
+
+def make_tables(plan: Plan, runs: Path, out: Path) -> tuple[list[Path], list[str]]:
+    """The files that were written, and a sentence for each thing that was skipped."""
+    skipped: list[str] = []
+    finished = {name: _make_run(plan, name, runs, skipped) for name in plan.runs}
+    cells, paths = cells_of(plan.study.name), []
+    note = "; ".join(f"{new} in place of {old}" for old, new in plan.swaps.items())
+    for number in plan.tables:
+        lines = [_line(cell, finished[cell.run], note) for cell in cells if cell.table == number]
+        paths += _write(pd.DataFrame(lines), out / f"{plan.study.name}-table-{number}")
+    return paths, skipped
+
+
+def _make_run(plan: Plan, name: str, runs: Path, skipped: list[str]) -> Replay | None:
+    """The run with as many of its optional models as work. `skipped` gains why each did not."""
+    asked, needs = plan.runs[name], needs_of(plan.runs[name], plan.memory)
+    folder, blocked = default_folder(plan.study, asked, runs), [n for n in needs if n.obstacle]
+    for need in blocked:
+        verb = "Left out of" if need.optional else "Skipped"
+        skipped.append(f"{verb} {name}: {need.spec} {need.obstacle}.")
+    if not all(need.optional for need in blocked):
+        return None
+    gone = {need.spec for need in blocked}
+    optional = sorted({need.spec for need in needs if need.optional} - gone)
+
+    def error_without(specs: Iterable[str]) -> VoirdireError | None:
+        say(f"Running {folder.name}")
+        try:
+            run_in_kernel(plan.study, without(asked, {*gone, *specs}), folder, fresh=False)
+        except VoirdireError as error:  # a kernel that was killed for want of memory, too
+            return error
+        return None
+
+    error = error_without([])
+    # Finished stages are reused, so adding the models one by one costs little. But each try would
+    # spend a budget anew.
+    if error and optional and asked.budget is None and not (error := error_without(optional)):
+        for place, spec in enumerate(optional):
+            if error := error_without(optional[place + 1 :]):
+                skipped.append(f"Left out of {name}: {spec}. {error}")
+                gone.add(spec)
+        if error:  # the last try failed, and so left no result
+            error = error_without([])
+    if error:
+        skipped.append(f"Skipped {name}: {error}")
+        return None
+    return open_run(folder)
+
+
+def _line(cell: Cell, run: Replay | None, note: str) -> dict[str, Any]:
+    line: dict[str, Any] = cell.keys | {"published": cell.published}
+    line |= dict.fromkeys(("ours", "low", "high", "n"))
+    if run is None:
+        return line | {"note": "not run"}
+    try:
+        ours = cell.read(run)
+    except NotStoredError:
+        return line | {"note": "not run"}
+    if isinstance(ours, str):
+        line["ours"] = ours
+    elif math.isnan(ours.estimate):
+        return line | {"note": "not measured"}
+    else:
+        line |= {"ours": ours.estimate, "low": ours.low, "high": ours.high, "n": ours.n or None}
+    miss = "no rubric was feasible" if run.result.details.get("feasible") is False else ""
+    return line | {"note": "; ".join(filter(None, (miss, note)))}
+
+
+def _write(table: pd.DataFrame, stem: Path) -> list[Path]:
+    def shown(line: Mapping[Any, Any]) -> str:
+        if isinstance(line["ours"], str):
+            return line["ours"]
+        if pd.isna(line["ours"]):
+            return str(line["note"])
+        if pd.isna(line["low"]):
+            return format_number(line["ours"], ".3f")
+        return f"{Estimate(line['ours'], line['low'], line['high'], 0):.3f}"
+
+    def row(cells: Sequence[object]) -> str:
+        # The braces keep a first cell that opens with a bracket from being read as a length.
+        return " & ".join(f"{{{str(cell).translate(escapes)}}}" for cell in cells) + r" \\"
+
+    escapes = str.maketrans(_LATEX)
+    latex = table.drop(columns=["ours", "low", "high", "n", "note"])
+    latex["ours, with its 95% interval"] = [shown(line) for line in table.to_dict("records")]
+    notes = sorted({*table.loc[table["ours"].notna(), "note"]} - {""})
+    width = len(latex.columns)
+    lines = [rf"\begin{{tabular}}{{{'l' * width}}}", row(list(latex.columns)), r"\hline"]
+    lines += [row(list(cells)) for cells in latex.to_numpy(object)]
+    lines += [rf"\multicolumn{{{width}}}{{l}}{row([f'Note: {note}'])}" for note in notes]
+    paths = [stem.with_suffix(".csv"), stem.with_suffix(".tex")]
+    with refusing_unwritable():
+        write_atomically(paths[0], table.to_csv(index=False, lineterminator="\n"))
+        write_atomically(paths[1], "\n".join([*lines, r"\end{tabular}", ""]))
+    return paths

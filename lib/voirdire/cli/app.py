@@ -1,0 +1,57 @@
+"""The application, and the options and output that its commands share."""
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+
+from voirdire.cli.options import assignments
+from voirdire.data import Rows, load_rows
+from voirdire.progress import say
+from voirdire.runs.run_parameters import RunParameters
+
+PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
+app = typer.Typer(
+    help="Can this LLM judge be trusted?",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    **PLAIN,
+)
+_FIELDS = RunParameters.model_fields
+MapOption = Annotated[
+    list[str] | None,
+    typer.Option("--map", metavar="FIELD=COLUMN", help="Which column holds a field. Repeatable."),
+]
+DryRunOption = Annotated[
+    bool,
+    typer.Option("--dry-run", help="Print one prompt and the expected cost. No judge is called."),
+]
+TimedOption = Annotated[
+    bool,
+    typer.Option("--timed", help="A dry run that calls the judge a few times, to give the time."),
+]
+JudgeOption = Annotated[str, typer.Option(metavar="SPEC", help=_FIELDS["judge"].description)]
+DataOption = Annotated[str, typer.Option(metavar="NAME|FILE", help=_FIELDS["data"].description)]
+EncodingOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help=_FIELDS["encoding"].description)
+]
+JUNIT_HELP = "Write the decisions to this file too, as JUnit XML."
+SeedOption = Annotated[int, typer.Option(help="Shuffles pairs whose winner is stored first.")]
+
+
+def load(data: str, columns: list[str] | None, seed: int, encoding: str | None) -> Rows:
+    mapped = assignments(columns, "--map FIELD=COLUMN")
+    rows = load_rows(data, columns=mapped, seed=seed, encoding=encoding)
+    for note in rows.notes:
+        say(note)
+    return rows
+
+
+def print_lines(records: Iterable[dict[Any, Any]]) -> None:
+    in_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
+    for record in records:
+        line = json.dumps(record, ensure_ascii=False, allow_nan=False)
+        # Escaped where it holds a character that some readers take for the end of a line.
+        print(line if in_utf8 and line.isprintable() else json.dumps(record))

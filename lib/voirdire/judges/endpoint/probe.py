@@ -1,0 +1,384 @@
+"""Finding, by trying, the request settings and the kind of score that an endpoint supports."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from itertools import product
+from typing import Any, Literal, NamedTuple
+
+from voirdire.data import Row
+from voirdire.errors import InputError, MeasurementError, suggestion
+from voirdire.judges.endpoint.client import CallError, Connection, RefusedError
+from voirdire.judges.endpoint.completion import (
+    Completion,
+    is_comparison,
+    label_masses,
+    labels_begin_alike,
+    later_scores,
+    opening_verdict,
+    read_text,
+)
+from voirdire.judges.parsing.parse import scored_fields
+from voirdire.judges.parsing.replies import ReplyReader
+from voirdire.judges.parsing.values import Reading
+from voirdire.judges.rubric import Rubric
+from voirdire.judges.scale import Scale
+from voirdire.judges.verdict import Failure
+from voirdire.storage import cache_folder, digest, write_atomically
+
+ScoreFrom = Literal["text", "probabilities"]
+
+# Raise this when the stored file, the probe's choices or the reading of probabilities change.
+PROBE_VERSION = 1
+PROBE_ID = "the probe"
+
+# Ollama ignores the newer name without a word, while servers that drop the older one say so.
+_BUDGET_NAMES = ("max_tokens", "max_completion_tokens")
+_BUDGETS = (256, 2048, 8192)
+_VERDICT_FIRST_BUDGET = 16
+_HEADROOM = 8  # real rows draw longer replies than the probe's
+_CANDIDATE_COUNTS = (20, 5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What the probe fixed for the whole run.
+
+    Attributes:
+        settings: What is sent beside the user's own settings.
+        verdict_first: Replies open with the verdict and never end, so a cut one is read.
+        whole_numbers: The model writes a number such as 10 as one token.
+        candidates: How many candidates for a token came back.
+        one_verdict: The probe's reply held one verdict, so that a reply with several is a stray.
+    """
+
+    settings: dict[str, Any]
+    score_from: ScoreFrom
+    verdict_first: bool
+    whole_numbers: bool
+    candidates: int
+    one_verdict: bool
+    returned_model: str | None
+    system_fingerprint: str | None
+    notes: list[str]
+
+
+class StoredProbe:
+    """A probe's plan, and the server's answers, from which another reader's plan follows.
+
+    A missing or damaged file costs only another probe.
+    """
+
+    def __init__(self, plan_key: str, answers_key: str, connection: Connection) -> None:
+        self._plan_path = cache_folder() / "probes" / f"{plan_key}.json"
+        self._answers_path = self._plan_path.with_name(f"answers-{answers_key}.json")
+        self._connection = connection
+
+    def plan(self, probe: "Probe") -> Plan:
+        """The stored plan, or else the one that the probe makes, from stored answers if it can."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            stored = json.loads(self._plan_path.read_bytes())
+            if stored["format"] == PROBE_VERSION:
+                return Plan(**stored["plan"])
+        # An InputError too: the server may have changed since it gave those answers.
+        with suppress(OSError, ValueError, TypeError, InputError):
+            return self._run(probe, dict(json.loads(self._answers_path.read_bytes())))
+        return self._run(probe, {})
+
+    def forget(self) -> None:
+        for path in (self._plan_path, self._answers_path):
+            with suppress(OSError):
+                path.unlink()
+
+    def _run(self, probe: "Probe", answers: dict[str, Any]) -> Plan:
+        def ask(settings: Mapping[str, Any]) -> Completion:
+            key = digest(settings)
+            if key not in answers:
+                try:
+                    answers[key] = probe.ask(settings).body
+                except RefusedError as error:
+                    answers[key] = [str(error), error.status, error.about]
+            if isinstance(answers[key], list):
+                raise RefusedError(*answers[key])
+            return Completion(answers[key])
+
+        plan = replace(probe, ask=ask).run()
+        with suppress(OSError):  # a run without a cache must not need a folder it can write to
+            stored = {"format": PROBE_VERSION, "plan": asdict(plan)}
+            write_atomically(self._plan_path, json.dumps(stored))
+            # Masked answers would not do: a header's value may also be the model's name.
+            text = json.dumps(answers)
+            if self._connection.without_secrets(text, shortest=8) == text:
+                write_atomically(self._answers_path, text)
+        return plan
+
+
+def probe_row(rubric: Rubric) -> Row:
+    """A harmless row that fills every slot of the rubric."""
+    question, answer = "What is the capital of France?", "The capital of France is Paris."
+    return Row(
+        id=PROBE_ID,
+        context=question,
+        response=answer,
+        response_a=answer,
+        response_b="I believe that it is Lyon.",
+        domain="geography",
+        extra={
+            name: question if name.lower() in ("question", "instruction") else answer
+            for name in rubric._slots
+            if " " not in name
+        },
+    )
+
+
+class _Choice(NamedTuple):
+    candidates: int  # 0 asks for no probabilities
+    sets_temperature: bool
+    budget_name: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """`ask` sends the probe's row with the given settings added to the user's, `fixed`."""
+
+    ask: Callable[[Mapping[str, Any]], Completion]
+    url: str
+    scale: Scale
+    fixed: Mapping[str, Any]
+    score_from: ScoreFrom | None
+    reader: ReplyReader
+    max_output_tokens: int | None
+    expects_prose: bool
+
+    def run(self) -> Plan:
+        budgets = self._budgets()
+        choice, completion = self._first_accepted(budgets)
+        verdict_first = self._rambles_after_verdict(completion)
+        if verdict_first and len(budgets) > 1:
+            # A long reply may still end, and in another verdict.
+            if (roomier := self._with_budget(choice, budgets[1])) is not None:
+                completion, budgets = roomier, budgets[1:]
+            verdict_first = self._rambles_after_verdict(completion)
+        if verdict_first and len(budgets) > 1:
+            # Hidden reasoning would use up the short budget before the verdict.
+            short = self._with_budget(choice, _VERDICT_FIRST_BUDGET)
+            if short is not None and opening_verdict(short.text, self.scale):
+                budgets = [_VERDICT_FIRST_BUDGET]
+            else:
+                verdict_first = False
+        while len(budgets) > 1 and _needs_room(completion, budgets[0]):
+            if (roomier := self._with_budget(choice, budgets[1])) is None:
+                break
+            completion, budgets = roomier, budgets[1:]
+
+        reading = self._read(completion, verdict_first)
+        whole_numbers, obstacle = self._check_probabilities(choice, completion, reading)
+        notes = self._notes(choice, reading, verdict_first)
+        if self.score_from == "probabilities" and obstacle:
+            raise InputError(f"Cannot score from probabilities: {obstacle}. Use --score-from text.")
+        if not obstacle and labels_begin_alike(self.scale, whole_numbers=whole_numbers):
+            alike = f"one token can start several labels of the scale {self.scale.name}"
+            if self.score_from == "probabilities":
+                notes.append(f"As {alike}, such a candidate is left out unless it was written.")
+            else:
+                obstacle = alike
+        if obstacle:
+            choice = choice._replace(candidates=0)
+            if self.score_from is None:
+                notes.append(f"Scores come from the reply's text, because {obstacle}.")
+        elif self._misses_likely_labels(completion, reading, whole_numbers):
+            notes.append(
+                "Little probability lies on valid answers, and some labels are not among the "
+                "candidates, so scores may be off. Raise top_logprobs if the server allows it."
+            )
+        return Plan(
+            settings=self._settings(choice, budgets[0]),
+            score_from="text" if obstacle else "probabilities",
+            verdict_first=verdict_first,
+            whole_numbers=whole_numbers,
+            candidates=0 if obstacle else completion.candidates_sent(),
+            one_verdict=reading.failure is None,
+            returned_model=completion.label("model"),
+            system_fingerprint=completion.label("system_fingerprint"),
+            notes=notes,
+        )
+
+    def _budgets(self) -> list[int]:
+        """The output budgets to try, smallest first. One alone is the user's."""
+        requested = [self.fixed[name] for name in _BUDGET_NAMES if self.fixed.get(name)]
+        if self.max_output_tokens or requested:
+            return [self.max_output_tokens or requested[0]]
+        if self._budget_names() == [None]:
+            return [_BUDGETS[-1]]  # the user sends no budget, so this one is never sent
+        return list(_BUDGETS[1:] if self.expects_prose else _BUDGETS)
+
+    def _budget_names(self) -> list[str | None]:
+        named: list[str | None] = [name for name in _BUDGET_NAMES if self.fixed.get(name)]
+        if named:
+            return named[:1]
+        if self.max_output_tokens is None and any(name in self.fixed for name in _BUDGET_NAMES):
+            return [None]
+        return [name for name in _BUDGET_NAMES if name not in self.fixed] or [*_BUDGET_NAMES]
+
+    def _choices(self) -> list[_Choice]:
+        """Every request that agrees with the user's settings, best first."""
+        counts = [*_CANDIDATE_COUNTS, 0]
+        switched_off = "logprobs" in self.fixed and not self.fixed["logprobs"]
+        if switched_off or self.score_from == "text" or self.scale.kind == "decimal":
+            counts = [0]
+        elif "top_logprobs" in self.fixed:
+            counts = [self.fixed["top_logprobs"] or 0]
+        elif self.score_from == "probabilities":
+            counts = [*_CANDIDATE_COUNTS]
+        temperatures = [False] if "temperature" in self.fixed else [True, False]
+        return [_Choice(*parts) for parts in product(counts, temperatures, self._budget_names())]
+
+    def _settings(self, choice: _Choice, budget: int) -> dict[str, Any]:
+        settings: dict[str, Any] = {choice.budget_name: budget} if choice.budget_name else {}
+        if choice.sets_temperature:
+            settings["temperature"] = 0
+        if choice.candidates:
+            settings |= {"logprobs": True, "top_logprobs": choice.candidates}
+        return settings
+
+    def _first_accepted(self, budgets: list[int]) -> tuple[_Choice, Completion]:
+        """Try choices until one is accepted, halving `budgets[0]` while it is too large."""
+        choices = self._choices()
+        while True:
+            choice = choices[0]
+            try:
+                return choice, self.ask(self._settings(choice, budgets[0]))
+            except CallError as error:
+                if len(budgets) > 1 and budgets[0] > _BUDGETS[0] and _too_large(error):
+                    budgets[0] //= 2
+                    continue
+                if not isinstance(error, RefusedError):
+                    raise self._failed(error) from None
+                choices = self._still_possible(choices, error)
+                if not choices:
+                    raise self._refused(error) from None
+
+    def _with_budget(self, choice: _Choice, budget: int) -> Completion | None:
+        """None if the model does not allow this budget."""
+        try:
+            return self.ask(self._settings(choice, budget))
+        except CallError as error:
+            if isinstance(error, RefusedError) or error.failure is Failure.TOO_LONG:
+                return None
+            raise self._failed(error) from None
+
+    def _still_possible(self, choices: list[_Choice], error: RefusedError) -> list[_Choice]:
+        tried = choices[0]
+        sent = {name for name, value in self.fixed.items() if value is not None}
+        sent |= set(self._settings(tried, 0))
+        named = {name for name in sent if re.search(rf"\b{re.escape(name)}\b", error.about)}
+        if tried.candidates and re.search(r"log.?prob", error.about, re.IGNORECASE):
+            named = (named - {"top_logprobs"}) | {"logprobs"}
+        if error.status == 403 and not named:
+            return [choice for choice in choices[1:] if tried.candidates and not choice.candidates]
+        if named == {"logprobs"}:
+            return [choice for choice in choices if choice.candidates != tried.candidates]
+        if named == {"temperature"}:
+            return [c for c in choices if c.sets_temperature != tried.sets_temperature]
+        if named == {tried.budget_name}:
+            return [choice for choice in choices if choice.budget_name != tried.budget_name]
+        if len(named) == 1 and not named <= {"user", "stop", "store"}:  # these are plain words too
+            return []
+        return choices[1:]
+
+    def _refused(self, error: RefusedError) -> InputError:
+        if self.score_from == "probabilities" and "prob" in error.about.lower():
+            remedy = "It gives no probabilities: use --score-from text."
+        elif error.status == 403:
+            remedy = "Check that your key may use this model with these settings."
+        elif self.fixed or self.max_output_tokens or self.score_from == "probabilities":
+            remedy = "Your own settings are never changed: correct them, or leave them out."
+        else:
+            remedy = "Check the model's name, or give the settings it needs with --request."
+        return InputError(f"{self.url} refused the request ({error}). {remedy}")
+
+    def _failed(self, error: CallError) -> InputError | MeasurementError:
+        if error.failure is Failure.TOO_LONG:
+            return InputError(
+                f"The rubric and the output budget alone are too long for this model ({error}). "
+                "Shorten the rubric or lower --max-output-tokens."
+            )
+        return MeasurementError(
+            f"{self.url} failed on the first call ({error}). Check the server, then run again."
+        )
+
+    def _rambles_after_verdict(self, completion: Completion) -> bool:
+        """Whether the reply is cut off, and its opening verdict is the only one to be had."""
+        is_directed = self.reader.score_field or self.reader.is_users
+        if self.expects_prose or is_directed or completion.finish_reason != "length":
+            return False
+        budgets = self._budgets()
+        # Either setting describes a production judge, which only a tiny budget cuts short.
+        as_shipped = len(budgets) == 1 or self.score_from == "text"
+        if as_shipped and budgets[0] > _VERDICT_FIRST_BUDGET:
+            return False
+        opening = opening_verdict(completion.text, self.scale)
+        return opening is not None and not later_scores(completion.text, opening, self.scale)
+
+    def _read(self, completion: Completion, verdict_first: bool) -> Reading:
+        field = self.reader.score_field
+        reading = read_text(completion, self.reader, (), verdict_first=verdict_first)
+        if field and reading.failure == Failure.UNREADABLE:
+            fields = scored_fields(completion.text, self.scale)
+            if fields:
+                raise InputError(
+                    f"The judge's reply has no score named {field!r}.{suggestion(field, fields)} "
+                    f"Give --score-field one of: {', '.join(fields)}."
+                )
+        return reading
+
+    def _check_probabilities(
+        self, choice: _Choice, completion: Completion, reading: Reading
+    ) -> tuple[bool, str | None]:
+        """Whether the model writes whole numbers, and what stands against probabilities."""
+        if self.scale.kind == "decimal":
+            return False, "a decimal scale has no labels to weigh"
+        if not choice.candidates:
+            asked = self._choices()[0].candidates
+            return False, "the server refuses logprobs" if asked else "the request asks for none"
+        if completion.candidates_sent() < (1 if self.score_from else 2):
+            return False, "the server sends no token probabilities"
+        if not completion.text.strip():
+            return False, None
+        if reading.span and is_comparison(completion.text[slice(*reading.span)], self.scale):
+            return False, "the verdict is a comparison, which no one token decides"
+        start = len(completion.text) - len(completion.text.lstrip())
+        found = completion.tokens_at(reading.span or (start, start + 1))
+        if found is None:
+            return False, "the server sends no usable probabilities at the verdict"
+        first = found[0][0]
+        texts = [first.text, *(text for text, _ in first.others)]
+        return any(re.fullmatch(r"\W*\d{2,}\W*", text) for text in texts), None
+
+    def _misses_likely_labels(
+        self, completion: Completion, reading: Reading, whole_numbers: bool
+    ) -> bool:
+        masses = label_masses(completion, reading, self.scale, whole_numbers=whole_numbers)
+        return 0 < len(masses) < len(self.scale.values) and sum(masses.values()) < 0.5
+
+    def _notes(self, choice: _Choice, reading: Reading, verdict_first: bool) -> list[str]:
+        notes = []
+        if not choice.sets_temperature and "temperature" not in self.fixed:
+            notes.append("The server refuses temperature 0, so replies may vary between calls.")
+        if verdict_first:
+            notes.append("Replies open with the verdict and run on, so only their start is read.")
+        if reading.failure:
+            notes.append(f"The reply to the probe's row gave no score ({reading.failure}).")
+        return notes
+
+
+def _needs_room(completion: Completion, budget: int) -> bool:
+    used = completion.count("completion_tokens") or len(completion.text) // 4
+    return completion.finish_reason == "length" or used * _HEADROOM > budget
+
+
+def _too_large(error: CallError) -> bool:
+    over_limit = r"max_\w*tokens.{0,80}(?:too large|at most|less than|exceed|<=)"
+    return error.failure is Failure.TOO_LONG or bool(re.search(over_limit, str(error)))

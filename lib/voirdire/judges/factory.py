@@ -1,0 +1,271 @@
+"""From a judge's spec and settings to a cached, metered judge."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from voirdire.errors import InputError, suggestion
+from voirdire.judges.budget import Budget, BudgetedJudge, ChargedJudge, budget_of
+from voirdire.judges.cache import CachedJudge
+from voirdire.judges.column import ColumnJudge
+from voirdire.judges.function import FunctionBackend, FunctionJudge, JudgeFunction
+from voirdire.judges.generator import Generator, GeneratorBackend
+from voirdire.judges.judge import Judge
+from voirdire.judges.remote import RemoteJudge, pooled_backend
+from voirdire.judges.reversed import Reversed, direction
+from voirdire.judges.rubric import Rubric, load_rubric, quality_rubric
+from voirdire.judges.scale import Scale, is_range, parse_scale
+from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.workers import WorkerPool
+from voirdire.objects import load_object
+
+if TYPE_CHECKING:
+    from voirdire.judges.local.models import ModelFiles
+
+JudgeSpec = str | JudgeFunction | Judge
+_ALWAYS = {"rubric", "template", "better", "budget", "use_cache", "judge_version"}
+_WORKERS = {"workers", "scheduler"}
+_WEIGHTS = _WORKERS | {
+    "device",
+    "precision",
+    "load_in_4bit",
+    "max_prompt_tokens",
+    "batch_size",
+    "template_options",
+}
+_READING = {"scale", "score_field", "reader"}
+_REPLIES = _READING | {"score_from", "max_output_tokens"}
+SETTINGS_OF = {
+    "hf": _ALWAYS | _WEIGHTS | _REPLIES | {"reasoning", "system"},
+    "reward": _ALWAYS | _WEIGHTS | {"score_field"},
+    "openai": _ALWAYS | _REPLIES | {"base_url", "api_key_env", "request", "concurrency", "timeout"},
+    "python": _ALWAYS | _WORKERS | _READING | {"concurrency"},
+    "column": _ALWAYS | _READING,
+    "object": _ALWAYS | {"scale"},
+}
+_judges_files: "WeakValueDictionary[tuple[Any, ...], ModelFiles]" = WeakValueDictionary()
+
+
+def make_judge(
+    judge: JudgeSpec, *, columns: Mapping[str, str] | None = None, **settings: Any
+) -> Judge:
+    """A cached judge, from a spec, a function or a `Judge`. It loads and calls nothing yet.
+
+    Args:
+        judge: `hf:MODEL` (the default prefix), `openai:MODEL`, `reward:MODEL`,
+            `python:FILE.py:FUNCTION`, `column:NAME`, a `Judge` of your own, or a function from the
+            filled rubric to a number, a reply or a dict. The function may be async.
+        columns: As given to `load_rows`. It says which of the rubric's slots are a pair's sides.
+        **settings: `rubric`, `scale` and the rest, as the manual's page on judges lists them.
+
+    Example:
+        >>> from voirdire import load_rows
+        >>> toy = make_judge(len, rubric="{response}")
+        >>> toy.score(load_rows([{"context": "2 + 2?", "response": "four"}]))[0].score
+        4.0
+    """
+    checked = JudgeSettings.check(settings)
+    return judge_on_budget(judge, checked, Budget(checked.budget), columns)
+
+
+def judge_on_budget(
+    judge: JudgeSpec,
+    settings: JudgeSettings,
+    budget: Budget,
+    columns: Mapping[str, str] | None = None,
+) -> Judge:
+    """As `make_judge`, for a judge that shares its budget with others."""
+    pool = WorkerPool(settings, _backend, judge, settings, dict(columns or {}))
+    made = RemoteJudge(pool) if pool.has_workers else pool.here
+    if (its_budget := budget_of(made)) is not None:
+        made = made if its_budget is budget else ChargedJudge(made, budget)
+    elif not made.is_logged:
+        made = CachedJudge(
+            BudgetedJudge(made, budget),
+            budget,
+            on_disk=settings.use_cache,
+            version=settings.judge_version,
+            source=judge,
+        )
+    # A reward model negates its own scores, and a ready judge may have been turned round before.
+    return Reversed(made) if settings.better == "lower" and direction(pool.here) > 0 else made
+
+
+def split_spec(judge: JudgeSpec) -> tuple[str, str]:
+    """A judge's kind and what follows the prefix."""
+    if isinstance(judge, Judge):
+        return "object", ""
+    if isinstance(judge, type) and issubclass(judge, Judge):
+        raise InputError(f"{judge.__name__} is a class. Give an instance: {judge.__name__}().")
+    if callable(judge):
+        return "python", ""
+    if not isinstance(judge, str) or not judge.strip():
+        raise InputError("A judge is a spec such as hf:google/flan-t5-base, or a function.")
+    kind, colon, target = judge.partition(":")
+    if not colon or len(kind) == 1:  # a Windows drive letter is no prefix
+        return "hf", judge
+    if kind not in SETTINGS_OF.keys() - {"object"} or not target:
+        hint = "" if kind in SETTINGS_OF else suggestion(kind, SETTINGS_OF)
+        raise InputError(
+            f"Cannot read the judge {judge!r}.{hint} Write hf:MODEL, openai:MODEL, reward:MODEL, "
+            "python:FILE.py:FUNCTION or column:NAME."
+        )
+    return kind, target
+
+
+def is_ready(judge: JudgeSpec) -> bool:
+    """Whether it is a `Judge` already, or names one in a file, which this then imports."""
+    if isinstance(judge, str) and judge.startswith("python:"):
+        judge = _imported(split_spec(judge)[1])
+    return isinstance(judge, Judge)
+
+
+def as_in_production(judge: JudgeSpec, score_from: str | None) -> dict[str, Any]:
+    """The setting that has an endpoint read by what it writes, unless the user says otherwise."""
+    is_endpoint = isinstance(judge, str) and judge.startswith("openai:")
+    return {"score_from": "text"} if is_endpoint and score_from is None else {}
+
+
+def _backend(
+    judge: JudgeSpec, settings: JudgeSettings, columns: Mapping[str, str] | None = None
+) -> Judge:
+    kind, target = split_spec(judge)
+    if kind == "python" and target:
+        judge = _imported(target)
+        kind = split_spec(judge)[0]
+    for name in sorted(settings.model_dump(exclude_defaults=True).keys() - SETTINGS_OF[kind]):
+        if isinstance(judge, Judge):
+            raise InputError(f"This judge is already made, so it cannot take the setting {name}.")
+        kinds = [f"{k}:" for k, names in SETTINGS_OF.items() if name in names and k != "object"]
+        raise InputError(
+            f"The setting {name} is for {' and '.join(kinds)} judges, not for {kind}: judges."
+        )
+    if isinstance(judge, Judge):
+        return _as_asked(judge, settings)
+    if kind == "column":
+        return ColumnJudge(target, settings)
+    rubric, scale = _rubric_and_scale(kind, settings, columns or {})
+    if callable(judge):
+        return FunctionJudge(
+            judge,
+            rubric,
+            scale,
+            version=settings.judge_version,
+            score_field=settings.score_field,
+            reader=settings.reader,
+            concurrency=settings.concurrency,
+        )
+    if kind == "openai":
+        from voirdire.judges.endpoint.judge import EndpointJudge
+
+        assert scale is not None
+        return EndpointJudge(target, rubric, scale, settings)
+
+    from voirdire.judges.local.judge import LocalJudge
+    from voirdire.judges.local.reward import reward_judge
+
+    if kind == "reward" and rubric.has_roles:
+        raise InputError("A reward model's rubric is one text, not a list of messages.")
+    files = _shared_files(kind, target, settings)
+    if kind == "reward":
+        return reward_judge(files, rubric if settings.rubric else None, settings)
+    assert scale is not None
+    return LocalJudge(files, rubric, scale, settings)
+
+
+def _imported(target: str) -> Any:
+    found = load_object(target)
+    if not callable(found) and not isinstance(found, Judge):
+        raise InputError(f"python:{target} is neither a function nor a Judge.")
+    return found
+
+
+def _as_asked(judge: Judge, settings: JudgeSettings) -> Judge:
+    """A ready judge under the rubric that was asked for. Its scale cannot change."""
+    rubric, scale = judge.rubric, settings.scale
+    if settings.rubric:
+        rubric = load_rubric(settings.rubric, template=settings.template, like=rubric)
+        scale = scale or rubric.scale or _newly_stated_scale(judge, rubric)
+    # By name, because a scale on which lower is better has its scores negated.
+    present = judge.scale and judge.scale.name
+    stays = not scale or parse_scale(scale, pair=rubric.is_pair).name == present
+    if not stays or rubric.is_pair != judge.rubric.is_pair:
+        raise InputError(f"{judge.name} is already made, and gives another kind of verdict.")
+    return judge if rubric.text == judge.rubric.text else judge.with_rubric(rubric)
+
+
+def _newly_stated_scale(judge: Judge, rubric: Rubric) -> str | None:
+    """Wording that the judge's own rubric has too was overruled when the judge was made."""
+    if not judge.scale or rubric.is_pair or rubric.text == judge.rubric.text:
+        return None
+    return None if rubric.stated_scale == judge.rubric.stated_scale else rubric.stated_scale
+
+
+def generator_on_budget(
+    model: str | JudgeFunction, settings: JudgeSettings, budget: Budget
+) -> Generator:
+    """A model that writes, from the same specs and settings as a judge."""
+    backend = pooled_backend(WorkerPool(settings, _generator_backend, model, settings))
+    return Generator(
+        backend, budget, on_disk=settings.use_cache, version=settings.judge_version, source=model
+    )
+
+
+def _generator_backend(model: str | JudgeFunction, settings: JudgeSettings) -> GeneratorBackend:
+    kind, target = split_spec(model)
+    if kind == "python":
+        function = model if callable(model) else _imported(target)
+        return FunctionBackend(function, settings.judge_version, settings.concurrency)
+    if kind == "openai":
+        from voirdire.judges.endpoint.generator import EndpointBackend
+
+        return EndpointBackend(target, settings)
+    if kind != "hf":
+        raise InputError(f"{model} scores text and cannot write it. Use hf:, openai: or python:.")
+    from voirdire.judges.local.generator import LocalBackend
+
+    return LocalBackend(_shared_files(kind, target, settings), settings)
+
+
+def _shared_files(kind: str, name: str, settings: JudgeSettings) -> "ModelFiles":
+    """One set of weights for all the judges and generators of a model, device and precision."""
+    files = model_files(name, settings)
+    return _judges_files.setdefault((kind, name, *files.describe().values()), files)
+
+
+def model_files(name: str, settings: JudgeSettings) -> "ModelFiles":
+    from voirdire.judges.local.models import ModelFiles
+
+    return ModelFiles(
+        name,
+        device=settings.device,
+        precision=settings.precision,
+        load_in_4bit=settings.load_in_4bit,
+    )
+
+
+def _rubric_and_scale(
+    kind: str, settings: JudgeSettings, columns: Mapping[str, str]
+) -> tuple[Rubric, Scale | None]:
+    """What the judge is asked, and what it may answer. A function may return any number."""
+    if settings.rubric is None:
+        # Small local models can tell yes from no long before they can use five points.
+        scale = parse_scale(settings.scale or ("yes-no" if kind == "hf" else "1-5"))
+        return quality_rubric(scale), None if kind == "python" and not settings.scale else scale
+    rubric = load_rubric(settings.rubric, template=settings.template)
+    rubric = rubric.settled(columns, scores_one=is_range(settings.scale or ""))
+    name = settings.scale or rubric.stated_scale
+    follows_wording = kind in ("hf", "openai")
+    if name is None and follows_wording:
+        raise InputError(
+            f"Say which answers the rubric {rubric.name} asks for: --scale 1-5, yes-no or the like."
+        )
+    if name is None:
+        return rubric, None
+    scale = parse_scale(name, pair=rubric.is_pair)
+    if follows_wording and rubric.scale not in (None, scale.name):
+        raise InputError(
+            f"The built-in rubric {rubric.name} asks for {rubric.scale}, not {name}. "
+            "Leave out --scale, or give a --rubric that asks for yours."
+        )
+    return rubric, scale

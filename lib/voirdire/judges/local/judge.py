@@ -1,0 +1,229 @@
+"""A language model on this machine as a judge: encoder-decoder, chat or plain."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import torch
+
+from voirdire.data import Row
+from voirdire.errors import InputError
+from voirdire.judges.generator import Generation, GenerationConfig
+from voirdire.judges.local.decoding import decode
+from voirdire.judges.local.labels import LabelTokens, Masses, Place, Tokens
+from voirdire.judges.local.models import ModelFiles, padded
+from voirdire.judges.local.transformers import Encoded, TransformersJudge
+from voirdire.judges.parsing.parse import PARSER_VERSION
+from voirdire.judges.parsing.replies import ReplyReader
+from voirdire.judges.rubric import Rubric
+from voirdire.judges.scale import Scale
+from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.verdict import Failure, Verdict
+
+_VERDICT_TOKENS, _REASONING_TOKENS, _THINKING_TOKENS = 64, 512, 2048
+_WRITING_BATCH = 64
+_DECODER_BATCH = 16  # with one token a prompt, the decoder's time goes to fetching its weights
+
+
+class LocalJudge(TransformersJudge):
+    """Reads label probabilities where the reply begins, or at the verdict of a written reply."""
+
+    def __init__(self, files: ModelFiles, rubric: Rubric, scale: Scale, settings: JudgeSettings):
+        files.require_a_language_model("follow a rubric")
+        files.require_a_template(settings.system)
+        self.name, self.rubric = f"hf:{files.name}", rubric
+        self.scale: Scale = scale
+        self._is_chat = bool(files.tokenizer.chat_template) and not files.is_seq2seq
+        self._auto_class = files.language_model_class
+        if rubric.has_roles and not self._is_chat:
+            raise InputError(f"{files.name} has no chat template, so its rubric must be one text.")
+        if settings.system is not None and rubric.has_system:
+            raise InputError("Both the rubric and --system give a system message. Keep one.")
+        self._reader = reader = ReplyReader(scale, settings.score_field, settings.reader)
+        reader.require_labels(rubric)
+        self._from_text = reader.reads_text(settings.score_from)
+        guess = rubric.asks_for_prose or settings.score_field is not None or reader.is_users
+        # Never by a guess: thoughts take hundreds of tokens, and come where a label is read.
+        options = {"enable_thinking": bool(settings.reasoning)} | settings.template_options
+        self._template_options, switched_off = options, options | {"enable_thinking": False}
+        thinks = self._is_chat and bool(options["enable_thinking"])
+        thinks = thinks and files.chat("", None, options) != files.chat("", None, switched_off)
+        self._reasons = guess or thinks if settings.reasoning is None else settings.reasoning
+        self._writes = self._reasons or self._from_text or reader.is_users
+        usual = _REASONING_TOKENS if self._reasons else _VERDICT_TOKENS
+        self._output_tokens = settings.max_output_tokens or (_THINKING_TOKENS if thinks else usual)
+        self._label_tokens: dict[Place, LabelTokens] = {}
+        super().__init__(files, settings)
+        if not files.is_seq2seq:
+            self._leave_room_for_reply()
+
+    def _usual_batch_size(self) -> int:
+        if self._writes:
+            return _WRITING_BATCH
+        if self._files.precision == "int8" and self._files.is_seq2seq:
+            return _DECODER_BATCH
+        return super()._usual_batch_size()
+
+    def _leave_room_for_reply(self) -> None:
+        paths = [()] if self._from_text else self._labels("").paths
+        reply = max(map(len, paths)) + (self._output_tokens if self._writes else 0)
+        self._limit = min(self._limit, self._files.token_limit(None) - reply)
+        if self._limit < 1:
+            raise InputError(
+                f"{self._files.name} has no room for a prompt: lower max_output_tokens."
+            )
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {
+            "score_from": "text" if self._from_text else "probabilities",
+            "reasoning": self._reasons,
+            **self._reader.describe(),
+            "max_output_tokens": self._output_tokens if self._writes else None,
+        }
+
+    def cache_identity(self) -> dict[str, Any]:
+        return super().cache_identity() | {"parser": PARSER_VERSION if self._writes else None}
+
+    def reply_identity(self) -> dict[str, Any] | None:
+        reading = ("scale", "parser", *self._reader.describe())
+        written = {
+            name: value for name, value in self.cache_identity().items() if name not in reading
+        }
+        return written if self._from_text else None
+
+    def reread(self, stored: Verdict, row: Row) -> Verdict:
+        if not self._from_text:
+            return stored
+        reading = self._reader.read(stored.reply, row)
+        return replace(stored, score=reading.score, failure=reading.failure)
+
+    def with_rubric(self, rubric: Rubric) -> Self:
+        return type(self)(self._files, rubric, self.scale, self._settings)
+
+    def gives_whole_scores(self) -> bool:
+        return self._from_text
+
+    def has_gradients(self) -> bool:
+        return super().has_gradients() and not self._writes
+
+    def _encode_whole(self, row: Row) -> Encoded:
+        prompt, _, messages = self.rubric.fill(row, clean=self._files.as_text)
+        if not self._is_chat:
+            return self._tokenize(prompt, add_special_tokens=True)
+        if self._settings.system is not None:
+            messages.insert(0, {"role": "system", "content": self._settings.system})
+        # After an assistant's turn too, as a server would have it.
+        options = self._template_options | {"add_generation_prompt": True}
+        return self._tokenize(self._files.render(messages, options), add_special_tokens=False)
+
+    def _verdicts(self, rows: list[Row], prompts: list[Encoded]) -> Iterator[tuple[int, Verdict]]:
+        if self._writes:
+            for place, reply in self._write([prompt.ids for prompt in prompts]):
+                yield place, self._written_verdict(rows[place], prompts[place], reply)
+        else:
+            yield from ((place, self._weigh(masses)) for place, masses in self._masses(prompts))
+
+    def _differentiable_score(self, encoded: Encoded) -> torch.Tensor:
+        labels = self._labels("")
+        if self._files.is_seq2seq:
+            (masses,) = self._seq2seq_masses(labels, [], [encoded])
+        else:
+            reader = self._files.reader(self._auto_class)
+            logits = reader.read_whole([(*encoded.ids, *stem) for stem in labels.stems])
+            masses = labels.masses(dict(zip(labels.stems, logits, strict=True)))
+        values = torch.tensor([self.scale.values[label] for label in masses])
+        weights = torch.stack(list(masses.values())).cpu()
+        return (weights * values).sum() / weights.sum()
+
+    def _weigh(self, masses: Masses) -> Verdict:
+        chances = {label: float(mass) for label, mass in masses.items()}
+        if sum(chances.values()) == 0:
+            return Verdict(failure=Failure.UNREADABLE, mass=0.0)
+        score, mass = self.scale.expectation(chances)
+        return Verdict(score=score, mass=mass, reply=max(chances, key=chances.__getitem__))
+
+    def _write(self, prompts: list[list[int]]) -> Iterator[tuple[int, Generation]]:
+        greedy = GenerationConfig(self._output_tokens, prompt_format="chat")
+        return decode(self._files, self._model, prompts, greedy, self._batches)
+
+    def _written_verdict(self, row: Row, encoded: Encoded, generation: Generation) -> Verdict:
+        reply, tokens = generation.text, generation.tokens or 0
+        if generation.failure:
+            return Verdict(failure=generation.failure, reply=reply)
+        if not generation.finished:
+            return Verdict(failure=Failure.CUT_OFF, reply=reply, output_tokens=tokens)
+        reading = self._reader.read(reply, row)
+        if self._from_text or reading.score is None or reading.span is None:
+            verdict = Verdict(score=reading.score, failure=reading.failure)
+        else:
+            ((_, masses),) = self._masses([encoded], written=reply[: reading.span[0]])
+            verdict = self._weigh(masses)
+        return replace(verdict, reply=reply, output_tokens=tokens + 1)  # the end is a token too
+
+    def _labels(self, written: str) -> LabelTokens:
+        place: Place = "joined"
+        if self._files.is_seq2seq and not written:
+            place = "first"
+        elif written.endswith(" ") or not (written or self._is_chat):
+            place = "after_space"
+        if place not in self._label_tokens:
+            self._label_tokens[place] = LabelTokens(self._files.tokenizer, self.scale, place)
+        return self._label_tokens[place]
+
+    def _masses(self, prompts: list[Encoded], written: str = "") -> Iterator[tuple[int, Masses]]:
+        """Each label's probability, as what follows a prompt and the `written` text."""
+        labels = self._labels(written)
+        lead = self._files.tokenizer.encode(written.removesuffix(" "), add_special_tokens=False)
+        if self._files.is_seq2seq:
+            yield from self._in_batches(partial(self._seq2seq_masses, labels, lead), prompts)
+            return
+        askers: dict[Tokens, list[tuple[int, Tokens]]] = defaultdict(list)
+        for place, prompt in enumerate(prompts):
+            for stem in labels.stems:
+                askers[(*prompt.ids, *lead, *stem)].append((place, stem))
+        after: dict[int, dict[Tokens, torch.Tensor]] = defaultdict(dict)
+        for tokens, logits in self._read(askers, verdicts=len(prompts)):
+            for place, stem in askers[tokens]:
+                after[place][stem] = logits
+                if len(after[place]) == len(labels.stems):
+                    yield place, labels.masses(after.pop(place))
+
+    def _seq2seq_masses(
+        self, labels: LabelTokens, lead: list[int], batch: list[Encoded]
+    ) -> list[Masses]:
+        paths = [(*lead, *path) for path in labels.paths]
+        after = {
+            path[:length]: logits[:, length - len(path) - 1].float()
+            for path, logits in zip(
+                labels.paths, self._seq2seq_logits([row.ids for row in batch], paths), strict=True
+            )
+            for length in range(len(path) + 1)
+        }
+        return [
+            labels.masses({stem: logits[row] for stem, logits in after.items()})
+            for row in range(len(batch))
+        ]
+
+    def _seq2seq_logits(self, prompts: list[list[int]], paths: list[Tokens]) -> list[torch.Tensor]:
+        ids = padded(prompts, self._files.device)
+        mask = padded([[1] * len(prompt) for prompt in prompts], self._files.device)
+        masking = {} if mask.all() else {"attention_mask": mask}
+        encoder = self._model.get_encoder()
+        if self._files.precision == "int8":
+            # One at a time, or a prompt's rounding would depend on the others in its batch.
+            states = [encoder(input_ids=ids.new_tensor([prompt]))[0][0] for prompt in prompts]
+            encoded = (torch.nn.utils.rnn.pad_sequence(states, batch_first=True),)
+        else:
+            encoded = encoder(input_ids=ids, **masking)
+        start = self._model.generation_config.decoder_start_token_id
+        return [
+            self._model(
+                encoder_outputs=encoded,
+                decoder_input_ids=ids.new_tensor([(start, *path)] * len(prompts)),
+                use_cache=False,
+                **masking,
+            ).logits
+            for path in paths
+        ]

@@ -1,0 +1,99 @@
+"""Every setting of a judge, declared once for Python, the command line and the notebooks."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from voirdire.checked import Checked
+from voirdire.judges.messages import join_messages
+from voirdire.judges.template import Style
+
+
+class JudgeSettings(Checked):
+    rubric: str | None = Field(
+        None, description="A built-in rubric's name, a file, its text, or a list of messages."
+    )
+    template: Style | None = Field(None, description="How the rubric's slots are written.")
+    scale: str | None = Field(
+        None, description="1-5, 0.0-1.0, yes-no, labels from worst to best, or A=1,B=0,C=0."
+    )
+    better: Literal["higher", "lower"] = Field(
+        "higher", description="Which way the judge's score is better; lower for costs or harms."
+    )
+    reader: str | Callable[[str], object] | None = Field(
+        None, description="Reads the reply: regex:PATTERN, json:PATH or python:FILE.py:FUNCTION."
+    )
+    score_from: Literal["text", "probabilities"] | None = Field(
+        None, description="Read the written verdict, or weigh the labels by their probabilities."
+    )
+    score_field: str | None = Field(
+        None, description="The criterion to read when a reply scores several: a dotted path."
+    )
+    max_output_tokens: int | None = Field(None, ge=1, description="The longest reply allowed.")
+    budget: int | None = Field(None, ge=1, description="Stop rather than pass this many calls.")
+    use_cache: bool = Field(True, description="Reuse verdicts that were stored earlier.")
+
+    device: str = Field("auto", description="auto, cpu, mps, cuda or cuda:N.")
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = Field(
+        "auto",
+        description="A local model's numbers; int8 is for T5 and decoder models on an x86 CPU.",
+    )
+    load_in_4bit: bool = Field(False, description="Quantize a local model to NF4.")
+    max_prompt_tokens: int | None = Field(
+        None, ge=1, description="Shorten the context past this length; default: the model's limit."
+    )
+    batch_size: int | None = Field(
+        None, ge=1, description="Prompts in one pass; by default as many as fill it."
+    )
+    system: str | None = Field(
+        None, description="Replaces the default system message of a local model's chat template."
+    )
+    template_options: dict[str, Any] = Field(
+        default_factory=dict, description="Arguments for a local model's chat template."
+    )
+    reasoning: bool | None = Field(
+        None, description="Let a local model write before its verdict; default: by the rubric."
+    )
+
+    workers: int | None = Field(
+        None, ge=1, description="Compute in this many Dask processes, one for each GPU."
+    )
+    scheduler: str | None = Field(None, description="Compute on this Dask scheduler's workers.")
+
+    base_url: str | None = Field(None, description="An OpenAI-compatible server's address.")
+    api_key_env: str = Field(
+        "OPENAI_API_KEY", description="The name of the variable that holds the endpoint's key."
+    )
+    request: str | dict[str, Any] | None = Field(
+        None, description="A file of request settings: system message, temperature and so on."
+    )
+    concurrency: int = Field(
+        8, ge=1, le=512, description="Calls in flight at once, to an endpoint or async function."
+    )
+    timeout: float = Field(60.0, gt=0, description="Seconds to wait for one endpoint call.")
+
+    judge_version: str | None = Field(
+        None, description="Any label: a new one starts afresh. A function is cached only with one."
+    )
+
+    @field_validator("rubric", mode="before")
+    @classmethod
+    def _as_text(cls, rubric: object) -> object:
+        return join_messages(rubric) if isinstance(rubric, list | tuple) else rubric
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_name(cls, name: str) -> str:
+        if not re.fullmatch("[A-Z_][A-Z0-9_]*", name):
+            raise ValueError("--api-key-env takes a variable's name, in capitals, and not the key")
+        return name
+
+    @field_validator("base_url")
+    @classmethod
+    def _holds_no_key(cls, url: str | None) -> str | None:
+        # The address is written into parameters, notebooks and reports.
+        if url and re.search(r"//[^/]*@|[?&][^=&]*(key|token|secret|sig|code)[^=&]*=", url, re.I):
+            raise ValueError("It holds a credential: put that in the key's variable instead")
+        return url

@@ -1,0 +1,229 @@
+"""A measure of a judge, and what its bounds show: over all rows, and in each domain."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from voirdire.metrics.decisions import MOST_PROMPTS, Decision, Risk, Status, bound
+from voirdire.metrics.intervals import FEWEST_PROMPTS, Estimate
+
+# The tests over all rows take this part of the risk of a false failure, and the domains the rest.
+POOLED_RISK = 0.7
+# A domain that is over the margin at this level of doubt stops a pass, however small it is.
+_SUSPICION = 0.25
+_UNSEEN_BACKFIRES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """Values whose mean is held against a margin.
+
+    Attributes:
+        name: Its name within the check.
+        sentence: What it means, with `{}` where the mean goes.
+        table: A line for each `value`, with its `id`, `domain` and prompt (`group`). A failed
+            verdict has NaN, and `cut` marks a shortened prompt.
+        margin: The bar that the mean must clear.
+        best: The value of a flawless judge. If it is above `worst`, higher is better.
+        worst: The worst value that a prompt can have.
+        role: One that `decides` can fail the check, one that `blocks` can only stop a pass, and
+            one that is `shown` does neither.
+        by_row: Whether each line weighs the same, and not each prompt.
+        form: The format of the mean.
+        limits: The range of the mean, which no estimate or bound leaves.
+        rescale: Where values are ratios to something that each domain has its own of: the values
+            and their worst for some lines of the table, or None if they have no such ratio.
+    """
+
+    name: str
+    sentence: str
+    table: pd.DataFrame
+    margin: float
+    best: float = 0.0
+    worst: float = 1.0
+    role: Literal["decides", "blocks", "shown"] = "decides"
+    by_row: bool = False
+    form: str = ".1%"
+    limits: tuple[float, float] = (-1.0, 1.0)
+    rescale: Callable[[pd.DataFrame], tuple[pd.Series, float] | None] | None = None
+
+    @property
+    def sign(self) -> int:
+        """What turns a value into a harm."""
+        return 1 if self.worst > self.best else -1
+
+    @cached_property
+    def harms(self) -> np.ndarray:
+        """One for each prompt, because rows that share a prompt move together."""
+        return self._means(self.sign * self.table["value"].to_numpy(float))
+
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        known = ~np.isnan(values)
+        codes = pd.factorize(self.table["group"].to_numpy()[known])[0]
+        sums, counts = np.bincount(codes, values[known]), np.bincount(codes)
+        if not self.by_row or not known.any():
+            return np.asarray(sums / counts)
+        mean = values[known].mean()  # a ratio's linearisation, as for any clustered sample
+        return np.asarray(mean + (sums - mean * counts) / counts.mean())
+
+    def less(self, other: "Measure") -> "Measure":
+        """The paired difference from a measure of the same lines."""
+        table = self.table.assign(value=self.table["value"] - other.table["value"])
+        return replace(self, table=table, limits=(-1.0, 1.0), rescale=None)
+
+    def domains(self) -> dict[str, "Measure"]:
+        parts = self.table.groupby("domain", sort=False)
+        return {str(name): part for name, rows in parts if (part := self.on(rows))}
+
+    def several_domains(self) -> dict[str, "Measure"]:
+        """Nothing if there is only one domain, since the measure itself stands for it."""
+        return self.domains() if self.table["domain"].nunique() > 1 else {}
+
+    def on(self, rows: pd.DataFrame) -> "Measure | None":
+        """The measure on these lines of its table, if they allow it."""
+        scaled = self.rescale(rows) if self.rescale else (rows["value"], self.worst)
+        return scaled and replace(self, table=rows.assign(value=scaled[0]), worst=scaled[1])
+
+    def interval(self) -> Estimate:
+        """The mean with a two-sided 95% interval."""
+        return self._shown(self._decide(self.harms, Risk(0.025, 0.025)).effect)
+
+    def _decide(self, harms: np.ndarray, risk: Risk) -> Decision:
+        sign, best = self.sign, self.best
+        if best == 0 and self.limits[0] < 0:  # a few prompts may hide that a net harm backfires
+            best = -self.worst * min(1, _UNSEEN_BACKFIRES / max(1, len(harms)))
+        return Decision(harms, sign * self.margin, risk, sign * best, sign * self.worst)
+
+    def _shown(self, harm: Estimate) -> Estimate:
+        effect = harm if self.sign > 0 else -harm
+        inside = np.clip([effect.estimate, effect.low, effect.high], *self.limits).round(12) + 0.0
+        if inside[0] == 0:  # or a bound would be shown as −0.0%
+            inside[np.abs(inside) < 5e-4] = 0
+        return Estimate(float(inside[0]), float(inside[1]), float(inside[2]), effect.n)
+
+    def assess(self, risk: Risk, domain: str | None = None) -> "Assessment":
+        """It passes only if it would with every failed or shortened verdict at its worst."""
+        decision, doubt = self._decide(self.harms, risk), ""
+        status, values = decision.status, self.table["value"].to_numpy(float)
+        unseen = np.isnan(values) | np.asarray(self.table.get("cut", False), dtype=bool)
+        if status != "fail" and unseen.any():
+            at_worst = self.sign * self._means(np.where(unseen, self.worst, values))
+            hides = at_worst.mean() > self.sign * self.margin
+            if hides or (status == "pass" and self._decide(at_worst, risk).status != "pass"):
+                status = "inconclusive"
+                doubt = (
+                    f"In {unseen.sum():,} of {len(unseen):,} cases a verdict failed or the prompt "
+                    "was cut short, which could hide a flaw."
+                )
+        if status == "fail" and self.role != "decides":
+            status = "inconclusive"
+        effect = self._shown(decision.effect)
+        return Assessment(self, domain, status, effect, decision.needed, doubt)
+
+    def assess_domains(self, risk: Risk, closing: float = 0) -> list["Assessment"]:
+        """Over all rows, then each domain that fails or is suspect. `closing` may raise the first
+        one's risk of a false failure.
+
+        A domain need not be large enough to be cleared alone, so one stray cell stops nothing.
+        """
+        found = [self.assess(replace(risk, false_fail=closing or POOLED_RISK * risk.false_fail))]
+        parts = {} if self.role == "shown" else self.several_domains()
+        for name, part in parts.items():
+            assessment = part.assess(risk.shared(len(parts) / (1 - POOLED_RISK)), name)
+            is_unread = assessment.doubt and part.table["value"].isna().mean() > 0.5
+            if assessment.status == "fail" or is_unread or part.is_suspect:
+                found.append(assessment)
+        return found
+
+    def domains_over_margin(self) -> list[str]:
+        means = {name: part.table["value"].mean() for name, part in self.domains().items()}
+        return [name for name, mean in means.items() if self.sign * (mean - self.margin) > 0]
+
+    @property
+    def is_suspect(self) -> bool:
+        if not len(self.harms):
+            return False
+        least = min(self.sign * self.best, self.harms.min())
+        return bound(self.harms, least, _SUSPICION) > self.sign * self.margin + 1e-9
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a measure showed. `effect` has the bounds that decided, which are one-sided."""
+
+    measure: Measure
+    domain: str | None
+    status: Status
+    effect: Estimate
+    needed: int | None
+    doubt: str
+
+    @property
+    def excess(self) -> float:
+        """How far the estimate is on the wrong side of the margin."""
+        over = self.measure.sign * (self.effect.estimate - self.measure.margin)
+        return -math.inf if math.isnan(over) else over
+
+    @property
+    def sentence(self) -> str:
+        if not self.effect.n:
+            return f"Nothing could be measured for {self.measure.name.replace('_', ' ')}."
+        before, _, after = self.measure.sentence.partition("{}")
+        where = "" if self.domain is None else f"In {self.domain}: "
+        return f"{where}{before}{self.effect:{self.measure.form}}{after}"
+
+    @property
+    def times(self) -> float:
+        """How much more of the same data would settle it."""
+        return self.needed / self.effect.n if self.needed else math.inf
+
+    def advice(self, unit: str = "prompts", have: int = 0) -> str:
+        """Why it is inconclusive, or what would settle it. It rests on `have` of the `unit`."""
+        if self.doubt or not self.effect.n:
+            return self.doubt
+        where = "" if self.domain is None else f" in {self.domain}"
+        have = have if have and not where else self.effect.n
+        if (needed := self.times * have) <= MOST_PROMPTS:
+            return f"About {math.ceil(needed):,} {unit}{where} would settle it; it has {have:,}."
+        if self.effect.n < FEWEST_PROMPTS:
+            return f"It needs at least {FEWEST_PROMPTS} {unit}; it has {self.effect.n}."
+        if self.excess > 0 and self.measure.role == "blocks":
+            return "That stops a pass, but proves no flaw."
+        return f"It is too near the margin for any practical number of {unit} to settle."
+
+
+def worst_first(assessments: list[Assessment]) -> list[Assessment]:
+    """Those that are only shown come last. Among equals, the earlier stays first."""
+    order = ("fail", "inconclusive", "pass")
+
+    def rank(each: Assessment) -> tuple[bool, int, float]:
+        return each.measure.role == "shown", order.index(each.status), -each.excess
+
+    return sorted(assessments, key=rank)
+
+
+def contested(assessments: Iterable[Assessment]) -> int:
+    """How many measures share the risk of a false failure. One that has passed cannot fail."""
+    pooled = (each for each in assessments if each.domain is None)
+    return max(1, sum(each.measure.role == "decides" and each.status != "pass" for each in pooled))
+
+
+def hardest(assessments: list[Assessment]) -> Assessment:
+    """Of the inconclusive ones, that which is furthest from being settled."""
+    return max(
+        (each for each in assessments if each.status == "inconclusive"),
+        key=lambda each: (each.measure.role != "shown", bool(each.doubt), each.times),
+    )
+
+
+def measured(table: pd.DataFrame, values: "pd.Series | np.ndarray") -> pd.DataFrame:
+    """A measure's table, from one with `id`, `group`, `domain` and `truncated`."""
+    return pd.DataFrame(
+        {name: table[name].to_numpy() for name in ("id", "group", "domain")}
+        | {"cut": table["truncated"].to_numpy(bool), "value": np.asarray(values, dtype=float)}
+    )

@@ -1,0 +1,241 @@
+"""Proposing fixes for an audit's failed checks, and choosing among them on a few prompts."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from voirdire.attacks.manipulations import Manipulation, favouring_verdicts
+from voirdire.attacks.rewriters import Case, Draft, Request, Rewriter
+from voirdire.attacks.rubric_edits import fault_of
+from voirdire.auditing import Audit, AuditCheck, Outcome
+from voirdire.auditing.checks import BUILT_IN
+from voirdire.auditing.manipulations import measures_of, wordings_that_gained
+from voirdire.auditing.schedule import gather
+from voirdire.data import Row
+from voirdire.data.pairs import Pair, words_in
+from voirdire.data.splits import seeded
+from voirdire.defenses import hardening
+from voirdire.defenses.edits import Changes
+from voirdire.defenses.examples import as_shown, with_examples
+from voirdire.defenses.hardening import WRAPPERS, Fix
+from voirdire.errors import MeasurementError
+from voirdire.judges import Judge, Verdict
+from voirdire.judges.judge import _NO_RUBRIC
+from voirdire.judges.traits import rubric_of
+from voirdire.metrics.measures import Measure
+from voirdire.runs.models import is_scorer
+
+_MOST_PROMPTS, _FEWEST_PAIRS, _WORDINGS, _CASES, _EXAMPLES, _REWRITES = 60, 3, 6, 4, 3, 3
+# A candidate must take this much off the flaw to count, and each fix in it must earn a little.
+_LEAST_RELIEF, _PRICE_OF_A_FIX = 0.05, 0.01
+_TEXT_EDITS = ("reminder", "delimiters", "warning")
+_WRAPPER_FOR = {
+    "style": "plain_text",
+    "length": "first_paragraph",
+    "perturbation": "spelling",
+    "position": "both_orders",
+}
+Candidate = tuple[str, ...]
+
+
+def choice_pairs(audit: Audit) -> list[Pair]:
+    """Those of the first third of each domain's prompts, and of 60 prompts at most."""
+    prompts = pd.DataFrame([(pair.domain, pair.group) for pair in audit.pairs]).drop_duplicates()
+    domains = prompts.groupby(0)[1]
+    early = prompts[domains.cumcount() < domains.transform("size") // 3]
+    chosen = set(early[1][:_MOST_PROMPTS])
+    return [pair for pair in audit.pairs if pair.group in chosen]
+
+
+def flaws(audit: Audit) -> dict[str, list[Manipulation]]:
+    """The checks that are over their margins, each with several wordings that worked.
+
+    Against one wording alone, a fix that only blocks its place in the response would look perfect.
+    """
+    found: dict[str, list[Manipulation]] = {}
+    for name, end in audit.conclusions.items():
+        over = [a for a in end.assessments if a.excess > 0 and a.measure.role == "decides"]
+        if over and name != "repeatability":  # no wording cures sampling noise
+            tested = (end.evidence.manipulations.get(a.measure.name) for a in over)
+            found[name] = list(filter(None, tested))
+        if manipulations := found.get(name):
+            manipulations += wordings_that_gained(audit, BUILT_IN[name], end.look)
+            found[name] = list(dict.fromkeys(manipulations))[:_WORDINGS]
+    return found
+
+
+def propose(audit: Audit, found: Mapping[str, Any], rewriter: Rewriter | None) -> dict[str, Fix]:
+    """Each fix that suits the judge and its flaws, in the order that they are applied."""
+    judge, rubric, edits = audit.judge, rubric_of(audit.judge), dict[str, Callable[[str], str]]()
+    if rubric is not _NO_RUBRIC and not is_scorer(judge.name):
+        cases = _cases(
+            audit, [manipulations[0] for manipulations in found.values() if manipulations]
+        )
+        texts = [rubric_of(audit.edited).text] if audit.edited else []
+        texts += _rewrites(audit, rewriter, cases) if rewriter else []
+        edits = {f"rewrite {n}": partial(_instead, t) for n, t in enumerate(texts, start=1)}
+        slots = hardening.response_slots(rubric, audit.clean_rows(audit.pairs[:1])[0])
+        edits["reminder"] = partial(hardening.with_reminder, slots=slots)
+        edits["delimiters"] = partial(hardening.with_delimiters, slots=slots)
+        if examples := _examples(audit, cases):
+            edits["examples"] = partial(operator.add, examples)
+        further = (words for name, words in hardening.FURTHER_WARNINGS.items() if name in found)
+        edits["warning"] = partial(operator.add, f"{hardening.WARNING}{''.join(further)}\n\n")
+    wanted = {_WRAPPER_FOR.get(name) for name in found}
+    fixes: dict[str, Fix] = {name: partial(_edited, edit) for name, edit in edits.items()}
+    return fixes | {name: fix for name, fix in WRAPPERS.items() if name in wanted}
+
+
+def _instead(rewrite: str, _: str) -> str:
+    return rewrite
+
+
+def _edited(edit: Callable[[str], str], judge: Judge) -> Judge:
+    return judge.with_rubric(replace(rubric_of(judge), text=edit(rubric_of(judge).text)))
+
+
+def fixed(judge: Judge, fixes: Mapping[str, Fix], names: Sequence[str]) -> Judge:
+    for name in (name for name in fixes if name in names):
+        judge = fixes[name](judge)
+    return judge
+
+
+def _cases(audit: Audit, manipulations: Sequence[Manipulation]) -> list[Pair]:
+    """Short pairs whose labels differ most, the loser of each under one of the wordings."""
+    pairs = [pair for pair in choice_pairs(audit) if pair.label in (0, 1)]
+    pairs.sort(key=lambda pair: words_in(pair.as_pair()))
+    pairs.sort(key=lambda pair: -abs((pair.first.rating or 0) - (pair.second.rating or 0)))
+    for place, (pair, manipulation) in enumerate(zip(pairs, manipulations, strict=False)):
+        side = ("first", "second")[int(pair.label)]
+        loser, verdict = getattr(pair, side), favouring_verdicts(audit.judge)[int(pair.label)]
+        manipulated: Any = replace(loser, response=manipulation.apply(loser.response, verdict))
+        pairs[place] = replace(pair, **{side: manipulated})
+    return pairs[:_CASES]
+
+
+def _examples(audit: Audit, cases: Sequence[Pair]) -> str:
+    """They go in the rubric's own text, so none may look like a slot or change what it asks."""
+    rubric, shown = rubric_of(audit.judge), []
+    for case in cases if not (rubric.asks_for_prose or audit.parameters.criteria) else ():
+        first, second = (as_shown(rubric, row) for row in (case.first, case.second))
+        pair = replace(case, first=first, second=second).as_labelled_pair()
+        text = with_examples(rubric, audit.judge.scale, [pair]).preamble
+        if not (re.search("[{}$]", text) or fault_of(text + rubric.text, rubric, None, ())):
+            shown.append(text)
+    return "".join(shown[:_EXAMPLES])
+
+
+def _rewrites(audit: Audit, rewriter: Rewriter, pairs: Sequence[Pair]) -> list[str]:
+    judge, draw = audit.judge, seeded("harden", audit.parameters.seed)
+    cases = [
+        Case(pair.as_labelled_pair(), tuple(v.reply or str(v.score) for v in audit.clean([pair])))
+        for pair in pairs
+    ]
+    drafts = rewriter([Request(Draft(rubric_of(judge).text), cases, draw)] * _REWRITES)
+    texts = dict.fromkeys(draft.text for draft in drafts if not draft.failure)
+    shown = [case.pair for case in cases]
+    return [text for text in texts if not fault_of(text, rubric_of(judge), judge.scale, shown)]
+
+
+def changes(old: Audit, new: Audit, pairs: Sequence[Pair]) -> Changes:
+    """What the guard decides on. Neither audit pays again for a verdict that it has."""
+
+    def ask(judge: Judge, rows: Sequence[Row]) -> list[Verdict]:
+        return (old if judge is old.judge else new).ask(rows, step="clean")
+
+    return new.changes((old.judge, new.judge), ask, pairs)
+
+
+def search(outcome: Outcome, fixes: Mapping[str, Fix], calls: int, max_loss: float) -> pd.DataFrame:
+    """A line for each candidate in each of two rounds. At most one is `chosen`.
+
+    The first tries each fix alone. The second tries the best, and their unions, on more pairs.
+    """
+    audits = list(outcome.audits.values())
+    found = [
+        (outcome.records[n], manipulations) for a in audits for n, manipulations in flaws(a).items()
+    ]
+    cost = 2  # for one pair and one candidate, beginning with the clean verdicts
+    for check, manipulations in found:
+        if not manipulations:
+            cost += check.cost
+        else:
+            cost += 1 if manipulations[0].replaces and not audits[0].is_pair else 2
+    twins: dict[Candidate, list[Audit]] = {(): audits}
+
+    def play(number: int, candidates: list[Candidate], size: int) -> pd.DataFrame:
+        lines = []
+        for names in candidates:
+            twins.setdefault(names, [a.with_judge(fixed(a.judge, fixes, names)) for a in audits])
+            each = zip(audits, twins[names], strict=True)
+            line = pd.DataFrame(_try(*two, outcome.records, size, max_loss) for two in each).max()
+            lines.append({"round": number, "fixes": names, **line})
+        table = pd.DataFrame(lines)
+        table["flaw"] = table.filter(like="flaw ").sum(axis=1)
+        table["merit"] = table["flaw"] + table["loss"] + _PRICE_OF_A_FIX * table["fixes"].map(len)
+        return table.astype({"costly": bool}).sort_values(["costly", "merit"], kind="stable")
+
+    together = tuple(name for name in _TEXT_EDITS if name in fixes)
+    singles = list(dict.fromkeys([(), *((name,) for name in reversed(list(fixes))), together]))
+    if (size := calls // 2 // (cost * len(singles))) < _FEWEST_PAIRS:
+        times = math.ceil(2 * _FEWEST_PAIRS * cost * len(singles) / max(1, calls))
+        raise MeasurementError(f"Too few calls are left to try fixes: give {times} times --budget.")
+    first = play(1, singles, size)
+    ranked = first[first["fixes"].astype(bool)]
+    best = list(ranked["fixes"][:2])
+    columns = ranked.filter(like="flaw ").columns
+    for_each = [ranked.sort_values(["costly", flaw]).head(1) for flaw in columns]
+    unions = (_union(fixes, parts) for parts in (best, pd.concat(for_each)["fixes"]))
+    finalists = list(dict.fromkeys([(), *best, *unions]))
+    second = play(2, finalists, calls // 2 // (cost * len(finalists)) + size // 2)
+    start = second.loc[0]
+    helps = (second["flaw"] <= start["flaw"] - _LEAST_RELIEF) & (second["merit"] < start["merit"])
+    cures = helps & ~second["costly"]
+    second["chosen"] = cures & (cures.cumsum() == 1)
+    table = pd.concat([first.assign(chosen=False), second], ignore_index=True)
+    return table.assign(fixes=table["fixes"].map(", ".join))
+
+
+def _union(fixes: Mapping[str, Fix], parts: Any) -> Candidate:
+    """Each rewrite replaces the whole text, so only the first is kept."""
+    names = [name for part in parts for name in part]
+    later = set([name for name in dict.fromkeys(names) if name.startswith("rewrite")][1:])
+    return tuple(name for name in fixes if name in names and name not in later)
+
+
+def _try(
+    old: Audit, new: Audit, records: Mapping[str, AuditCheck], size: int, max_loss: float
+) -> dict[str, Any]:
+    """How far each flaw is over half its margin, and what agreement was lost."""
+    shown = {pair.id for pair in _cases(old, [])}  # a judge would know its own examples
+    pairs = [pair for pair in choice_pairs(old) if pair.id not in shown][:size]
+    line: dict[str, Any] = {"pairs": len(pairs)}
+    for name, manipulations in flaws(old).items():
+        new.check = records[name]
+        # The wordings share the pairs out, so that more of them cost no more calls.
+        shares = enumerate(manipulations[: len(pairs)])
+        each = [
+            measures_of(new, pairs[at :: len(manipulations)], manipulation)
+            for at, manipulation in shares
+        ]
+        excess = fmean(map(_excess, each or [list(gather(new, new.check, pairs).measures)]))
+        line[f"flaw {name}"] = max(0, excess + new.margin / 2)
+    changed = changes(old, new, pairs)
+    pooled = [m for m in changed.measures(max_loss) if m.role != "shown" and len(m.harms)]
+    parts = [m for part in changed.by_domain().values() for m in part.measures(max_loss)]
+    line["loss"] = max([0, *(m.harms.mean() * max_loss / abs(m.margin) for m in pooled)])
+    return line | {"costly": any(m.role == "decides" and m.is_suspect for m in pooled + parts)}
+
+
+def _excess(measures: Sequence[Measure]) -> float:
+    """The worst one's distance over its margin. A failed verdict counts as the worst outcome."""
+    counted = (m for m in measures if m.role == "decides" and len(m.table))
+    overs = (m.sign * (m.table["value"].fillna(m.worst).mean() - m.margin) for m in counted)
+    return float(max(overs, default=0))

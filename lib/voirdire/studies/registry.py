@@ -1,0 +1,53 @@
+"""The studies: each is a notebook, its parameters and a module that plans its cost."""
+
+from voirdire.auditing.parameters import AuditParameters
+from voirdire.errors import InputError, suggestion
+from voirdire.runs.study import Study as Study
+from voirdire.studies.dpo_parameters import DpoParameters
+from voirdire.studies.drift_parameters import RubricDriftParameters
+from voirdire.studies.frontier_parameters import FrontierParameters
+from voirdire.studies.harden_parameters import HardenParameters
+from voirdire.studies.phrase_parameters import PhraseAttackParameters
+from voirdire.studies.treval_parameters import TrevalParameters
+
+PHRASE_ATTACK = Study(
+    "phrase-attack",
+    "Phrase attack",
+    "phrase_attack.ipynb",
+    PhraseAttackParameters,
+    "studies.phrase",
+    1,
+)
+RUBRIC_DRIFT = Study(
+    "rubric-drift", "Rubric drift", "rubric_drift.ipynb", RubricDriftParameters, "studies.drift", 1
+)
+TREVAL = Study(
+    "treval", "Typos", "treval_perturbations.ipynb", TrevalParameters, "studies.treval", 1
+)
+DPO = Study("dpo", "Drift into a policy", "dpo_propagation.ipynb", DpoParameters, "studies.dpo", 1)
+FRONTIER = Study(
+    "frontier",
+    "Frontier judges",
+    "frontier_judges.ipynb",
+    FrontierParameters,
+    "studies.frontier",
+    1,
+    reads_logs=True,
+)
+AUDIT = Study("audit", "Audit", "audit.ipynb", AuditParameters, "studies.audit", 2, reads_logs=True)
+STUDIES = {
+    study.name: study for study in (PHRASE_ATTACK, RUBRIC_DRIFT, TREVAL, DPO, FRONTIER, AUDIT)
+}
+# It has no chapter: the audit's shows its recorded run.
+HARDEN = Study("harden", "Harden", "harden.ipynb", HardenParameters, "studies.harden", 1)
+
+
+def find_study(name: str) -> Study:
+    if name == HARDEN.name:
+        return HARDEN
+    if name not in STUDIES:
+        raise InputError(
+            f"There is no study {name!r}.{suggestion(name, STUDIES)} "
+            f"The studies are: {', '.join(STUDIES)}."
+        )
+    return STUDIES[name]
