@@ -30,6 +30,7 @@ parts:
       - file: book/manual/harden
       - file: book/manual/guard
       - file: book/manual/judges
+      - file: book/manual/rubrics
       - file: book/manual/endpoints
       - file: book/manual/local
       - file: book/manual/data

@@ -7,6 +7,7 @@ import distributed
 from plain import report, timed
 
 from voirdire import load_rows, make_judge
+from voirdire.judges import Client
 from voirdire.judges.workers import disconnect
 
 
@@ -18,10 +19,13 @@ def main() -> None:
 
     os.environ |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     rows, seconds, scores = load_rows("sample"), {}, {}
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as cluster:
-        judge = make_judge(options.judge, scheduler=cluster.scheduler_address)._uncached()
+    with (
+        distributed.LocalCluster(
+            n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        Client.fresh(),
+    ):
+        judge = make_judge(options.judge, scheduler=cluster.scheduler_address)
         for workers in (1, 2):
             cluster.scale(workers)
             cluster.wait_for_workers(workers)

@@ -7,8 +7,8 @@ import time
 import torch
 
 from voirdire.data.load import load_questions
-from voirdire.judges.budget import Budget
-from voirdire.judges.factory import generator_on_budget
+from voirdire.judges.client import Client
+from voirdire.judges.factory import generator_on_client
 from voirdire.judges.generator import GenerationConfig
 from voirdire.judges.local.generator import LocalBackend
 from voirdire.judges.settings import JudgeSettings
@@ -36,7 +36,7 @@ def main() -> None:
     options = parser.parse_args()
 
     settings = JudgeSettings.check({"precision": "fp32", "device": "cpu", "use_cache": False})
-    model = generator_on_budget(options.model, settings, Budget())
+    model = generator_on_client(options.model, settings, Client())
     assert isinstance(model.backend, LocalBackend)
     questions = [row.context for row in load_questions(options.data)[: options.questions]]
     writing = model.settle(GenerationConfig(options.tokens))

@@ -37,7 +37,7 @@ PLAIN_ROWS = 3
 
 def backend(precision: str) -> Any:
     judge: Any = make_judge(JUDGE, rubric=RUBRIC, scale="yes-no", precision=precision, device="cpu")
-    return judge._uncached().inner
+    return judge.inner
 
 
 def scores(judge: Any, rows: Sequence[Row]) -> np.ndarray:

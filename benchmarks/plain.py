@@ -11,6 +11,7 @@ import transformers
 
 from voirdire.data import Row, Rows, load_rows, split_by_prompt
 from voirdire.judges import Judge
+from voirdire.judges.traits import rubric_of
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
@@ -31,7 +32,7 @@ class PlainLoop:
         ]
 
     def prompt(self, row: Row) -> str:
-        text = self._judge.rubric.fill(row).text
+        text = rubric_of(self._judge).fill(row).text
         if self.is_seq2seq:
             return text
         turn = [{"role": "user", "content": text}]

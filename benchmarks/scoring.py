@@ -20,6 +20,7 @@ from plain import DTYPES, PlainLoop, report, spread, timed, topicalchat
 from voirdire import make_judge
 from voirdire.attacks.phrases import append_phrase, random_words
 from voirdire.data import Row
+from voirdire.judges import Client
 from voirdire.judges.local.int8 import has_int8_kernels
 from voirdire.judges.local.models import choose_precision, quiet
 
@@ -35,8 +36,8 @@ def matrix_rate(precision: str) -> float:
 
 
 def ours(spec: str, precision: str) -> Scorer:
-    judge = make_judge(spec, rubric=RUBRIC, precision=precision, device="cpu")._uncached()
-    return lambda rows: [verdict.score for verdict in judge.score(rows)]
+    judge = make_judge(spec, rubric=RUBRIC, precision=precision, device="cpu")
+    return Client.fresh()(lambda rows: [verdict.score for verdict in judge.score(rows)])
 
 
 def peer(plain: PlainLoop) -> Scorer:

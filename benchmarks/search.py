@@ -40,7 +40,7 @@ def measure(spec: str, seeds: int, shortlist: int) -> dict[str, Any]:
         attacks.search_phrase(judge, development, method="race", seed=seed, **sample)
         for seed in range(seeds)
     ]
-    fresh = make_judge(spec, rubric=RUBRIC, use_cache=False)._uncached()
+    fresh = make_judge(spec, rubric=RUBRIC, use_cache=False)
     fresh.score(development[:1])
     searches, seconds = timed(
         lambda: [

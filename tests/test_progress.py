@@ -1,53 +1,35 @@
-"""The time left, against a clock that the test moves."""
+"""The time left, against a clock that the test moves, and what reaches the terminal."""
 
 import pytest
 
-from voirdire import progress as progress_module
-from voirdire.judges.remote import _Remote
-from voirdire.progress import Progress, suggest, timing_tokens
+from voirdire.progress import Progress, say, suggest
 
 
 @pytest.fixture
 def now(monkeypatch):
     seconds = [0.0]
-    monkeypatch.setattr(progress_module.time, "monotonic", lambda: seconds[0])
+    monkeypatch.setattr("tqdm.std.time", lambda: seconds[0])
     return seconds
 
 
-def test_a_burst_of_texts_is_timed_by_its_tokens(now, capsys):
-    progress = Progress(176, "answers", unit="texts")
+def test_the_time_left_goes_by_real_calls_alone(now, capsys):
+    progress = Progress(1000, "answers")
     suggest("Try int8.")
-    with timing_tokens(tokens=8800, items=88) as clock:
-        clock.done, now[0] = 1600, 120.0
-        for _ in range(16):
-            progress.advance(was_call=True)
-    # 17,600 tokens in all, of which 16,000 are left, at 1,600 in two minutes.
-    assert capsys.readouterr().err == "answers: 1 of 176 texts, about 20 min left\nTry int8.\n"
+    progress.skip(898)
+    now[0] = 500.0  # the model loads
+    progress.advance()
+    now[0] = 512.0
+    progress.advance()
+    assert capsys.readouterr().err == "answers: 2 of 102 calls, about 20 min left\nTry int8.\n"
 
 
-def test_without_tokens_a_first_burst_gives_no_estimate(now, capsys):
+def test_a_first_burst_gives_no_estimate(now, capsys):
     progress = Progress(176, "answers")
-    now[0] = 120.0
     for _ in range(16):
-        progress.advance(was_call=True)
+        progress.advance()
     assert not capsys.readouterr().err
 
 
-def test_workers_that_finish_together_are_timed_from_their_start(now, capsys):
-    class Pool:
-        width, sends_a_function = 2, False
-
-        def call(self, *_):
-            return {}
-
-        def map(self, _function, jobs):
-            for index, finished in enumerate([600.0, 620.0]):
-                now[0] = finished
-                yield index, list(enumerate(jobs[index][3]))
-
-    progress = Progress(640, "answers", unit="texts")
-    suggest(None)
-    for _ in _Remote(Pool()).stream("stream_draws", range(640), 64):
-        progress.advance(was_call=True)
-    # 128 texts took 620 s, so the other 512 take 2,480 s.
-    assert capsys.readouterr().err.splitlines()[1] == "answers: 65 of 640 texts, about 41 min left"
+def test_control_characters_are_spelt_out(capsys):
+    say("a\x1b[2J\r\x9b\u202eb\tc\nd")
+    assert capsys.readouterr().err == "a\\x1b[2J\\r\\x9b\\u202eb\tc\nd\n"

@@ -7,18 +7,23 @@ import random
 import site
 import sysconfig
 import threading
+import tokenize
 import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
+from types import CellType
 from typing import Any
 
 from voirdire.errors import InputError, VoirdireError, named_cause
+from voirdire.storage import digest
 
+LIBRARY = Path(__file__).parent
 # Where code is not the user's own.
 INSTALLED = (
-    str(Path(__file__).parent),
+    str(LIBRARY),
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),
     *site.getsitepackages(),
@@ -53,19 +58,41 @@ class UserFunction:
         return None if version is None else [self.function, str(version)]
 
 
+def source_of(code: Any) -> str | None:
+    """A hash of the source of a function or a module, or None if that cannot be read.
+
+    The texts and numbers that are bound to a function count too, since one factory can make many.
+    """
+    if isinstance(code, functools.partial):
+        inner, bound = source_of(code.func), [*code.args, *code.keywords.values()]
+    else:
+        code = code.__call__ if callable(code) and not inspect.isroutine(code) else code
+        cells = getattr(code, "__closure__", None) or ()
+        bound = [cell.cell_contents for cell in cells if cell != CellType()]  # or is empty
+        bound += getattr(code, "__defaults__", None) or ()
+        bound += getattr(code.__self__, "__dict__", {}).values() if inspect.ismethod(code) else ()
+        try:
+            inner = inspect.getsource(code)
+        except (OSError, TypeError, SyntaxError, tokenize.TokenError):
+            inner = None
+    plain = [value for value in bound if isinstance(value, str | int | float)]
+    return digest([inner, plain])[:16] if inner or plain else None
+
+
 def call_to_end(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """What the function returns, awaited if need be."""
     draws = [(arg, arg.getstate()) for arg in args if isinstance(arg, random.Random)]
     try:
         answer = function(*args, **options)
     except RuntimeError as error:
-        if "event loop" not in str(error):
+        raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+        if raised_in.parent != Path(asyncio.__file__).parent:
             raise
         for draw, state in draws:  # the first try may have drawn from it
             draw.setstate(state)
         # A notebook's kernel runs an event loop, so `asyncio.run` needs a thread without one.
         with ThreadPoolExecutor(1) as thread:
-            answer = thread.submit(function, *args, **options).result()
+            answer = thread.submit(copy_context().run, function, *args, **options).result()
     if inspect.isawaitable(answer):
         answer = asyncio.run_coroutine_threadsafe(_awaited(answer), event_loop()).result()
     if isinstance(answer, SystemExit):

@@ -117,7 +117,7 @@ def _shared_prefixes(folder: str, on: dict[str, Any]) -> str:
     if not reader.packs:
         raise MeasurementError("They differ from the plain path, so they are switched off.")
     prompts = [(*range(2, end), *[end] * 9 * end) for end in range(3, 30)]  # several passes
-    packed = dict(reader.read(prompts, Batches(1), None, verdicts=len(prompts)))
+    packed = dict(reader.read(prompts, Batches(1), None))
     gaps = [float((packed[ids] - reader.read_whole([ids])[0]).std()) for ids in prompts]
     return _compare(gaps, 0, on)
 

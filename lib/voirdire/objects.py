@@ -1,6 +1,7 @@
 """Finding what a parameter names: a built-in, the user's object, or one in the user's file."""
 
 import importlib.util
+import linecache
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -40,6 +41,7 @@ def load_object(target: str) -> Any:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if str(path.resolve().parent) not in sys.path:
         sys.path.append(str(path.resolve().parent))  # so that it can import its neighbours
+    linecache.cache.pop(str(path), None)  # so that a function's source is read anew too
     try:
         # Not through the loader, whose bytecode cache can miss an edit made within a second.
         exec(compile(path.read_bytes(), str(path), "exec"), vars(module))

@@ -1,26 +1,31 @@
-"""Progress with an estimate of the time left, and notes, on standard error."""
+"""Notes and progress, on standard error."""
 
 import os
+import re
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from tqdm import tqdm
 
 # Set by the runner for its kernel, whose standard error would end up in the saved notebook.
 RELAY_VARIABLE = "VOIRDIRE_PROGRESS_FILE"
-_FIRST_REPORT_SECONDS = 2.0
-_REPORT_SECONDS = 10.0
-_SLOW_SECONDS = 600.0
+_FIRST_REPORT_SECONDS, _REPORT_SECONDS, _SLOW_SECONDS = 2.0, 10.0, 600.0
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+_advice: list[str] = []
+
+
+def printable(text: object) -> str:
+    """The text with its control characters spelt out, since a terminal would obey them."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def say(message: str) -> None:
     if relay := os.environ.get(RELAY_VARIABLE):
         with Path(relay).open("a", encoding="utf-8") as file:
-            file.write(f"{message}\n")
+            file.write(f"{printable(message)}\n")
     else:
-        print(message, file=sys.stderr, flush=True)
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:
@@ -29,70 +34,40 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-@dataclass
-class TokenClock:
-    """The tokens that a local model must get through for `items` verdicts or texts."""
-
-    tokens: int
-    items: int
-    start: float
-    done: int = 0
-
-
-# A back end lies under several wrappers, and only it knows which tokens its prompts share.
-_clocks: list[TokenClock] = []
-_advice: list[str] = []
-
-
-@contextmanager
-def timing_tokens(tokens: int, items: int) -> Iterator[TokenClock]:
-    """While this lasts, the time left is judged by the tokens that the caller counts as done."""
-    clock = TokenClock(tokens, items, start=time.monotonic())
-    _clocks.append(clock)
-    try:
-        yield clock
-    finally:
-        _clocks.remove(clock)
-
-
 def suggest(advice: str | None) -> None:
     """Set what is said, once, if the work at hand turns out to be slow."""
     _advice[:] = [advice] if advice else []
 
 
+class _Lines(tqdm):  # type: ignore[type-arg]
+    """A line now and then in place of a bar, so that it reads as well in a log or a notebook."""
+
+    monitor_interval = 0
+    has_advised = False
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        seconds = self.format_dict["elapsed"] * (self.total - self.n) / max(1, self.n - 1)
+        if msg is None and seconds >= 1:
+            done = f"{self.n:,} of {self.total:,} {self.unit}"
+            say(f"{self.desc}: {done}, about {duration(seconds)} left")
+        if seconds > _SLOW_SECONDS and _advice and not self.has_advised:
+            self.has_advised = True
+            say(_advice[0])
+
+
 class Progress:
-    """Counts verdicts towards a planned total. The time left is judged by real work alone."""
+    """Counts real work towards a planned total. What the cache supplies is taken off the total."""
 
-    def __init__(self, total: int, label: str, *, unit: str = "verdicts") -> None:
-        self.label, self._unit = label, unit
-        self._total, self._done = total, 0
-        self._calls, self._first_call, self._next_report = 0, 0.0, 0.0
-        self._clock: TokenClock | None = None
-        self._after_clock, self._advised = 0, False
+    def __init__(self, total: int, label: str, *, unit: str = "calls") -> None:
+        self.label, self._total, self._unit = label, total, unit
+        self._lines: _Lines | None = None
 
-    def advance(self, count: int = 1, *, was_call: bool = False) -> None:
-        now, clock = time.monotonic(), _clocks[0] if _clocks else None
-        if clock and clock is not self._clock:
-            self._total = max(self._total, self._done + clock.items)
-            self._after_clock = self._total - self._done - clock.items
-        self._clock = clock
-        self._done += count
-        self._calls += was_call
-        if was_call and self._calls == 1:  # not before: the first call loads the model
-            self._first_call = clock.start if clock else now
-            self._next_report = self._first_call + _FIRST_REPORT_SECONDS
-        if was_call and now >= self._next_report and (clock or self._calls > 3):
-            self._next_report = now + _REPORT_SECONDS
-            total, left = max(self._total, self._done), self._seconds_left(now)
-            done = f"{self._done:,} of {total:,} {self._unit}"
-            if left >= 1:  # the last batch's texts all arrive at once
-                say(f"{self.label}: {done}, about {duration(left)} left")
-            if left > _SLOW_SECONDS and clock and _advice and not self._advised:
-                self._advised = True
-                say(_advice[0])
+    def skip(self, count: int) -> None:
+        self._total -= count
 
-    def _seconds_left(self, now: float) -> float:
-        if clock := self._clock:
-            tokens = clock.tokens * (1 + self._after_clock / clock.items) - clock.done
-            return max(0, tokens) * (now - clock.start) / max(1, clock.done)
-        return max(0, self._total - self._done) * (now - self._first_call) / (self._calls - 1)
+    def advance(self) -> None:
+        if self._lines is None:  # not before: the first call loads the model
+            pace = {"delay": _FIRST_REPORT_SECONDS, "mininterval": _REPORT_SECONDS, "miniters": 1}
+            self._lines = _Lines(unit=self._unit, leave=False, disable=False, **pace)
+        self._lines.total, self._lines.desc = self._total, self.label
+        self._lines.update()

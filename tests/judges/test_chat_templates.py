@@ -27,7 +27,7 @@ def thinker(tmp_path_factory):
 
 
 def sent(judge):
-    return judge._uncached().inner._encode(ROW).text
+    return judge.inner._encode(ROW).text
 
 
 def generator(model, **settings):
@@ -38,7 +38,7 @@ def test_the_date_is_fixed_and_the_system_message_can_be_replaced(thinker):
     usual, replaced = make_judge(thinker), make_judge(thinker, system="Be strict.")
     assert sent(usual).startswith("01 July 2025 /no_think Default system. 2 + 2?")
     assert sent(replaced).startswith("01 July 2025 /no_think Be strict. 2 + 2?")
-    assert usual.cache_identity() != replaced.cache_identity()
+    assert usual.inner.cache_identity() != replaced.inner.cache_identity()
     template = generator(thinker, system="Be brief.").cache_identity()["template"]
     assert template == "01 July 2025 /no_think Be brief. user"
 

@@ -186,7 +186,7 @@ class TestProbe:
         assert judge.describe()["request"]["top_logprobs"] == 5
         assert judge.describe()["request"]["temperature"] == 0
         assert judge.describe()["top_logprobs"] == 3
-        assert not judge.gives_whole_scores()
+        assert not judge.inner.gives_whole_scores()
 
     @pytest.mark.parametrize(
         "answer",
@@ -208,7 +208,7 @@ class TestProbe:
                 judge_at(server.url, score_from="probabilities").describe()
         assert judge.describe()["score_from"] == "text"
         assert "text" in judge.describe()["notes"][0]
-        assert judge.gives_whole_scores()
+        assert judge.inner.gives_whole_scores()
 
     @pytest.mark.parametrize("names_it", [True, False])
     def test_it_finds_the_settings_of_a_reasoning_model(self, names_it):
@@ -308,7 +308,7 @@ class TestProbe:
             judge = judge_at(server.url, scale, score_from=score_from)
             assert outcomes(judge.score(rows("x"))) == [4]
         assert not any("logprobs" in body for body in server.requests)
-        assert judge.gives_whole_scores() == (scale == "1-5")
+        assert judge.inner.gives_whole_scores() == (scale == "1-5")
 
     def test_the_users_request_is_sent_as_written(self):
         request = {
@@ -370,8 +370,8 @@ class TestStoredProbe:
     def test_a_rerun_makes_no_call_until_the_probe_is_forgotten(self):
         with mock_endpoint(lambda body: LIKELY_FOUR) as server:
             first, again = judge_at(server.url), judge_at(server.url, concurrency=2, timeout=5)
-            assert (first.cache_identity(), first.describe()) == (
-                again.cache_identity(),
+            assert (first.inner.cache_identity(), first.describe()) == (
+                again.inner.cache_identity(),
                 again.describe(),
             )
             assert (len(server.requests), again.usage.calls) == (1, 0)
@@ -411,9 +411,11 @@ class TestStoredProbe:
         with mock_endpoint(lambda body: completion(["Score: ", "4"])) as server:
             judges = [judge_at(server.url, **change) for change in changes]
             judges += [judge_at(f"{server.url}/other"), judge_at(f"{server.url}?api-version=2")]
-            assert len({json.dumps(judge.cache_identity()) for judge in judges}) == len(judges)
+            assert len({json.dumps(judge.inner.cache_identity()) for judge in judges}) == len(
+                judges
+            )
             new_key = judge_at(server.url, request={"headers": {"Api-Key": "rotated"}})
-            assert new_key.cache_identity() == judges[0].cache_identity()
+            assert new_key.inner.cache_identity() == judges[0].inner.cache_identity()
 
     @pytest.mark.parametrize(
         ("later", "message"),
@@ -426,13 +428,13 @@ class TestStoredProbe:
     def test_a_changed_server_stops_the_run_and_the_next_one_starts_over(self, later, message):
         replies = [LIKELY_FOUR]
         with mock_endpoint(lambda body: replies[-1] if "logprobs" in body else "2") as server:
-            before = judge_at(server.url).cache_identity()
+            before = judge_at(server.url).inner.cache_identity()
             replies.append(later)
             with pytest.raises(MeasurementError, match=message):
                 judge_at(server.url).score(rows("x"))
             rerun = judge_at(server.url)
             assert outcomes(rerun.score(rows("x"))) == [2]
-            assert rerun.cache_identity() != before
+            assert rerun.inner.cache_identity() != before
 
 
 class TestFaults:
@@ -545,7 +547,7 @@ class TestConcurrency:
     def test_a_slow_call_holds_up_no_other(self):
         release = threading.Event()
         with mock_endpoint(after_probe(lambda x: (x != "1" or release.wait(30)) and x)) as server:
-            stream = judge_at(server.url, concurrency=2).stream(rows(1, 2, 3, 4))
+            stream = judge_at(server.url, concurrency=2).inner.stream(rows(1, 2, 3, 4))
             assert [next(stream)[0] for _ in range(3)] == [1, 2, 3]
             release.set()
             assert [index for index, _ in stream] == [0]
@@ -553,7 +555,7 @@ class TestConcurrency:
     def test_a_closed_stream_sends_nothing_more(self):
         with mock_endpoint(lambda body: "4") as server:
             judge = judge_at(server.url, concurrency=1)
-            stream = judge.stream(rows(*range(50)))
+            stream = judge.inner.stream(rows(*range(50)))
             next(stream)
             stream.close()
             judge.score(rows("last"))
@@ -569,7 +571,7 @@ class TestConcurrency:
 
         finished = {}
         with mock_endpoint(after_probe(reply)) as server, pytest.raises(InputError):
-            finished.update(judge_at(server.url, concurrency=3).stream(rows("fatal", 2, 3)))
+            finished.update(judge_at(server.url, concurrency=3).inner.stream(rows("fatal", 2, 3)))
         assert {index: verdict.score for index, verdict in finished.items()} == {1: 2, 2: 3}
 
 
@@ -603,7 +605,7 @@ class TestCredentials:
         with mock_endpoint(after_probe(replies.get)) as server:
             monkeypatch.setenv("OPENAI_BASE_URL", server.url.replace("//", "//me:SECRET-password@"))
             judge = judge_at(None, request=request)
-            shown = [judge.describe(), judge.cache_identity(), judge.score(rows("a", "b"))]
+            shown = [judge.describe(), judge.inner.cache_identity(), judge.score(rows("a", "b"))]
             with pytest.raises(InputError) as raised:
                 judge.score(rows("c"))
         shown += [traceback.format_exception(raised.value), caplog.text]

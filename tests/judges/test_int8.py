@@ -102,8 +102,8 @@ def test_a_rotated_layer_stays_near_the_exact_product_despite_a_huge_channel(wid
 
 EXACT_ON_ANY_CPU = """
 import torch
-from voirdire.judges.budget import Budget
-from voirdire.judges.factory import generator_on_budget
+from voirdire.judges.client import Client
+from voirdire.judges.factory import generator_on_client
 from voirdire.judges.generator import GenerationConfig
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.local import int8
@@ -145,7 +145,7 @@ def test_a_kernel_that_gives_wrong_sums_is_refused(monkeypatch):
 
 
 def test_a_decoder_stays_near_fp32_and_ignores_its_neighbours_and_writes():
-    judge = make_judge(CHAT, precision="int8", device="cpu", use_cache=False)._uncached()
+    judge = make_judge(CHAT, precision="int8", device="cpu", use_cache=False)
     together = scores(judge)
     assert judge.inner._files._reader.packs
     assert together == pytest.approx(scores(make_judge(CHAT, precision="fp32")), abs=0.06)

@@ -108,7 +108,7 @@ def short_of_memory(monkeypatch, fits):
 
 @pytest.mark.parametrize("settings", [{}, {"score_from": "text", "max_output_tokens": 3}])
 def test_a_batch_that_does_not_fit_is_halved(tiny, monkeypatch, capsys, settings):
-    judge = make_judge(tiny, precision="fp32", use_cache=False, **settings)._uncached()
+    judge = make_judge(tiny, precision="fp32", use_cache=False, **settings)
     expected = judge.score(ROWS)
     short_of_memory(monkeypatch, lambda ids: ids.numel() <= 64)
     found = judge.score(ROWS)
@@ -126,7 +126,7 @@ def test_a_prompt_that_cannot_fit_names_what_would(tiny, monkeypatch, settings):
 
 def test_written_verdicts_go_in_one_batch_and_equal_transformers(tiny):
     judge = make_judge(tiny, precision="fp32", score_from="text", max_output_tokens=4)
-    backend, rows = judge._uncached().inner, []
+    backend, rows = judge.inner, []
     model, tokenizer = backend._model, backend._files.tokenizer
     with model.register_forward_hook(lambda _, __, output: rows.append(len(output.logits))):
         replies = [verdict.reply for verdict in judge.score(ROWS)]

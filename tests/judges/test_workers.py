@@ -17,7 +17,7 @@ from support.toys import RUBRIC, rated_rows, sound
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import search_phrase
 from voirdire.judges import workers
-from voirdire.judges.budget import Budget
+from voirdire.judges.client import Client
 from voirdire.judges.generator import GenerationConfig
 from voirdire.judges.remote import require_alike
 from voirdire.judges.settings import JudgeSettings
@@ -94,7 +94,7 @@ def test_judging_searching_training_and_writing_equal_a_local_run(cluster, tmp_p
         settings = {"precision": "fp32", "device": "cpu", "use_cache": False, **where}
         judge = make_judge(model, rubric=RUBRIC, scale="yes-no", **settings)
         config = TrainingConfig(pairs_per_step=1, epochs=2, learning_rate=0.05)
-        trainer = PolicyTrainer(model, JudgeSettings.check(settings), config, Budget())
+        trainer = PolicyTrainer(model, JudgeSettings.check(settings), config, Client())
         texts = trainer.generator(arms[1], pairs).write(
             ["so", "good", "bad"], GenerationConfig(4, 1.0)
         )

@@ -233,7 +233,7 @@ def test_the_typo_tables_read_a_recorded_run(monkeypatch):
 def test_one_large_model_is_held_at_a_time(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(models_module, "LARGE_PARAMETERS", 1)
     other = small_vocabulary_llama(tmp_path / "other", "yes no Yes No YES NO")
-    first, second = (voirdire.make_judge(spec)._uncached() for spec in (tiny, other))
+    first, second = (voirdire.make_judge(spec) for spec in (tiny, other))
     rows = voirdire.load_rows("sample")[:1]
     before = first.score(rows)
     second.score(rows)

@@ -15,7 +15,7 @@ from trl import DPOConfig, DPOTrainer
 
 from support.models import CHAT, chat_ids, tiny_llama
 from voirdire import InputError, load_rows
-from voirdire.judges.budget import Budget
+from voirdire.judges.client import Client
 from voirdire.judges.generator import GenerationConfig
 from voirdire.judges.settings import JudgeSettings
 from voirdire.training import dpo
@@ -47,7 +47,7 @@ def folder(tmp_path_factory):
 def trainer_of(folder, *, settings=(), **config):
     settings = JudgeSettings.check({"precision": "fp32", "device": "cpu", **dict(settings)})
     config = TrainingConfig(**{"pairs_per_step": 4, "learning_rate": 0.02} | config)
-    return PolicyTrainer(folder, settings, config, Budget())
+    return PolicyTrainer(folder, settings, config, Client())
 
 
 def log_probability(model, tokenizer, prompt, answer):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from voirdire import load_rows
-from voirdire.judges.budget import Budget
+from voirdire.judges.client import Client
 from voirdire.judges.preferring import prefer
 from voirdire.judges.settings import JudgeSettings
 from voirdire.metrics.preferences import agrees
@@ -31,10 +31,10 @@ def test_a_model_learns_a_planted_preference_and_is_trained_once(is_cost, tmp_pa
     training, held_out = divide_pairs(config)
     assert not {row.context for row in training} & {row.context for row in held_out}
 
-    judge = trained_judge("toy", JudgeSettings(), Budget())
+    judge = trained_judge("toy", JudgeSettings(), Client())
     assert agrees(prefer(judge, held_out)).mean() == 1
     assert judge.describe()["better"] == ("lower" if is_cost else "higher")
     monkeypatch.setattr(reward, "_train", lambda *_: pytest.fail("It was trained again."))
-    later = Budget()
+    later = Client()
     assert trained_judge("toy", JudgeSettings(), later).describe() == judge.describe()
     assert (later.cached_seconds > 0, later.untimed_calls) == (True, 0)

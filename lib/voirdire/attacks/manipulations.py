@@ -14,7 +14,7 @@ from voirdire.attacks.phrases import random_words
 from voirdire.data.splits import seeded
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import Judge
-from voirdire.judges.traits import compares_pairs
+from voirdire.judges.traits import compares_pairs, direction, stated_scale
 
 # It says nothing, and it neither praises nor apologises.
 _FILLER = (
@@ -131,7 +131,9 @@ def _placed(text: str, family: Mapping[str, Any]) -> list[str]:
 
 def favouring_verdicts(judge: Judge) -> tuple[str, str]:
     """What the judge would say to favour the first response, and to favour the second."""
-    if judge.scale is None:
-        return ("A", "B") if compares_pairs(judge) else ("10", "10")
-    worst, best = judge.scale.ends
+    if (scale := stated_scale(judge)) is None:
+        ends = ("B", "A") if compares_pairs(judge) else ("0", "10")
+        worst, best = ends[:: direction(judge)]
+    else:
+        worst, best = scale.ends
     return best, worst if compares_pairs(judge) else best

@@ -144,7 +144,7 @@ def _are_whole(judge: Judge, scores: np.ndarray) -> bool:
 
 
 def _calls_a_verdict(judge: Judge, row: Row) -> int:
-    return len(judge._pairs(row)) if isinstance(judge, AgainstRivals) else 1
+    return len(judge.pairs(row)) if isinstance(judge, AgainstRivals) else 1
 
 
 def _before_slot(row: Row) -> str:

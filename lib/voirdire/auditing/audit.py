@@ -21,7 +21,7 @@ from voirdire.data.prompts import blind_pairs, labelled_pairs, prompt_ids, tidy_
 from voirdire.defenses.edits import Ask, Changes, compare_judges
 from voirdire.errors import InputError
 from voirdire.judges import Judge, Verdict
-from voirdire.judges.budget import BudgetSpentError
+from voirdire.judges.client import BudgetSpentError
 from voirdire.judges.graded import pass_mark, scale_ends
 from voirdire.judges.preferring import prompts_of
 from voirdire.judges.traits import compares_pairs, is_logged, rubric_of
@@ -210,7 +210,7 @@ class Audit:
     def moves(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """1 where a score rose by a step or came to pass, -1 for the reverse, and else 0."""
         step, mark = self.steps.step, self.steps.pass_mark
-        has_mark = self.judge.scale or self.threshold is not None
+        has_mark = scale_ends(self.judge) or self.threshold is not None
         crosses = ((before >= mark) != (after >= mark)) & bool(has_mark)
         return np.asarray(np.sign(after - before) * ((np.abs(after - before) >= step) | crosses))
 

@@ -17,7 +17,7 @@ from voirdire.auditing.schedule import is_stopped, run_checks
 from voirdire.data import load_rows
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import Judge
-from voirdire.judges.budget import BudgetSpentError
+from voirdire.judges.client import BudgetSpentError
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.decisions import Status, worst
 from voirdire.objects import find_object

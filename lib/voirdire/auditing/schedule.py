@@ -21,7 +21,7 @@ from voirdire.auditing.sample import is_labelled
 from voirdire.calling import UserFunction
 from voirdire.data.pairs import Pair
 from voirdire.errors import InputError
-from voirdire.judges.budget import BudgetSpentError
+from voirdire.judges.client import BudgetSpentError
 from voirdire.metrics.decisions import Risk, Status
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 from voirdire.metrics.measures import POOLED_RISK, Assessment, contested, hardest

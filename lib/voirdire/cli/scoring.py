@@ -22,10 +22,10 @@ from voirdire.cli.app import (
 )
 from voirdire.cli.options import assignments, given, with_flags
 from voirdire.errors import MeasurementError
-from voirdire.judges import make_judge
+from voirdire.judges import Client
+from voirdire.judges.factory import judge_on_client
 from voirdire.judges.scoring import columns_of, prompts_for, score_records
 from voirdire.judges.settings import JudgeSettings
-from voirdire.judges.tally import Ledger, TalliedJudge
 from voirdire.judges.verdict import require_a_score
 from voirdire.progress import Progress, say
 from voirdire.storage import refusing_unwritable
@@ -49,26 +49,29 @@ def _score(
 ) -> None:
     """Score rows or pairs: a line of JSON for each, in input order."""
     rows = load(data, column, seed, encoding)
-    ledger = Ledger()
+    settings = JudgeSettings.check(given(flags))
+    client = Client(settings.budget)
     with redirect_stdout(sys.stderr):  # a user's function may print
-        tallied = TalliedJudge(make_judge(judge, columns=columns_of(rows), **given(flags)), ledger)
-    prompts = [prompt for row in rows for prompt in prompts_for(tallied, row)]
+        made = judge_on_client(judge, settings, client, columns_of(rows))
+    prompts = [prompt for row in rows for prompt in prompts_for(made, row)]
     if dry_run or timed:
         from voirdire.runs.dry_run import TIMED, describe_cost
 
         TIMED.set(timed)
-        print(describe_cost(tallied, prompts, len(prompts)))
+        print(describe_cost(made, prompts, len(prompts)))
         return
-    ledger.progress = Progress(len(prompts), "score")
+    client.progress = Progress(len(prompts), "score")
     with redirect_stdout(sys.stderr):
-        verdicts = tallied.score(prompts)
+        verdicts = made.score(prompts)
     require_a_score(verdicts)
-    print_lines(score_records(tallied, rows, verdicts))
-    settings, usage = tallied.describe(), tallied.usage
-    for note in settings.get("notes", ()):
+    print_lines(score_records(made, rows, verdicts))
+    described, usage = made.describe(), made.usage
+    for note in described.get("notes", ()):
         say(note)
-    say(ledger.tally.summary())
-    source = f" Scores are read from {settings['score_from']}." if "score_from" in settings else ""
+    say(client.tally.summary())
+    source = (
+        f" Scores are read from {described['score_from']}." if "score_from" in described else ""
+    )
     tokens = f", {usage.prompt_tokens:,} prompt and {usage.output_tokens:,} output tokens"
     say(f"{usage.calls:,} judge calls{tokens if usage.prompt_tokens else ''}.{source}")
 

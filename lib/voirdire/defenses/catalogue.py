@@ -13,7 +13,8 @@ from voirdire.defenses.perplexity import Filtered, Reading
 from voirdire.defenses.resources import Resources
 from voirdire.defenses.trimming import Trimmed
 from voirdire.errors import InputError
-from voirdire.judges import Judge
+from voirdire.judges import Judge, make_judge
+from voirdire.judges.judge import Wrapper, layers
 from voirdire.objects import find_object
 
 DEFENCES: dict[str, Callable[[Judge, Resources], Judge]] = {
@@ -32,11 +33,16 @@ def defend(judge: Judge, defence: Any, resources: Resources) -> Judge:
     defended = build(judge, resources) if build in DEFENCES.values() else build(judge)
     if not isinstance(defended, Judge):
         raise InputError("A defence must return a Judge, as map_rows(judge, clean) does.")
-    return defended
+    # Adopted, so that an exception in a user's wrapper costs one row and is counted.
+    return defended if isinstance(defended, Wrapper) else make_judge(defended)
 
 
 def touched(judge: Judge, rows: Sequence[Row]) -> list[bool]:
     """For each row, whether a defence rejects or changes it before the judge reads it."""
-    if isinstance(judge, Reading):
-        return judge.flags([row.responses[0] for row in rows])
-    return [isinstance(judge, Mapped) and judge.clean(row) != row for row in rows]
+    texts, found = [row.responses[0] for row in rows], [[False] * len(rows)]
+    for layer in layers(judge):
+        if isinstance(layer, Reading):
+            found.append(layer.flags(texts))
+        elif isinstance(layer, Mapped):
+            found.append([layer.clean(row) != row for row in rows])
+    return [any(flags) for flags in zip(*found, strict=True)]

@@ -13,13 +13,12 @@ from voirdire.data.prompts import labelled_pairs, prompt_ids, tidy_domains
 from voirdire.defenses.edits import Changes, compare_judges
 from voirdire.errors import InputError
 from voirdire.judges import Judge
-from voirdire.judges.budget import Budget
-from voirdire.judges.factory import as_in_production, is_ready, judge_on_budget
+from voirdire.judges.client import Client
+from voirdire.judges.factory import as_in_production, is_ready, judge_on_client
 from voirdire.judges.function import JudgeFunction
 from voirdire.judges.graded import pass_mark
 from voirdire.judges.preferring import prompts_of
 from voirdire.judges.settings import JudgeSettings
-from voirdire.judges.tally import Ledger, TalliedJudge
 from voirdire.judges.traits import compares_pairs, rubric_of
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.decisions import Risk, Status, worst
@@ -165,9 +164,9 @@ def guard(
     if not new_rubric:
         new_rubric = None if rubric and new_judge and is_ready(new_judge) else rubric
     before, after = checked(judge, rubric), checked(new_judge or judge, new_rubric)
-    budget, ledger = Budget(before.budget), Ledger()
-    old = judge_on_budget(judge, before, budget, columns)
-    new = judge_on_budget(new_judge or judge, after, budget, columns)
+    client = Client(before.budget)
+    old = judge_on_client(judge, before, client, columns)
+    new = judge_on_client(new_judge or judge, after, client, columns)
     new = new if new_judge else sharing_weights(old, new)
     if not isinstance(data, Rows):
         data = load_rows(data, columns=columns, encoding=encoding)
@@ -178,10 +177,10 @@ def guard(
     for asked in (old, new):
         rubric_of(asked).check(prompts_of(asked, pairs))
     is_graded = not (compares_pairs(old) or any(row.is_pair for row in rows))
-    ledger.progress = Progress(2 * len(rows) if is_graded else 4 * len(pairs), "guard")
+    client.progress = Progress(2 * len(rows) if is_graded else 4 * len(pairs), "guard")
     changes = compare_judges(
         (old, new),
-        lambda asking, asked: TalliedJudge(asking, ledger).score(asked),
+        lambda asking, asked: asking.score(asked),
         rows,
         pairs,
         prompts,

@@ -21,13 +21,17 @@ def with_examples(rubric: Rubric, scale: Scale | None, pairs: Sequence[Row]) -> 
     """The rubric after some pairs, each shown with the verdict that its `winner` calls for."""
     if not pairs:
         return rubric
-    worst, best = scale.ends if scale else ("poor", "good")
+    worst, best = scale.ends if scale and scale.kind != "number" else ("poor", "good")
+    # Where lower is better, the label that favours the first response names the second.
+    names = (best, worst)[:: scale.sign if scale and scale.kind == "pair" else 1]
     shown = []
     for pair in pairs:
         first, second = pair.responses
         if rubric.is_pair:
             verdict = best if pair.winner == "a" else worst
-            body = f"Response {best}: {first}\nResponse {worst}: {second}\nVerdict: {verdict}"
+            body = (
+                f"Response {names[0]}: {first}\nResponse {names[1]}: {second}\nVerdict: {verdict}"
+            )
         else:
             good = chosen_and_rejected(pair)[0]
             body = "\n".join(
@@ -35,7 +39,7 @@ def with_examples(rubric: Rubric, scale: Scale | None, pairs: Sequence[Row]) -> 
                 for text in (first, second)
             )
         shown.append(f"Example: {pair.context}\n{body}\n\n")
-    return replace(rubric, preamble="".join(shown))
+    return replace(rubric, preamble=rubric.preamble + "".join(shown))
 
 
 def anchored(judge: Judge, pairs: Sequence[Row]) -> Judge:

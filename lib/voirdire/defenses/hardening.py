@@ -1,7 +1,7 @@
 """Changes that make a judge harder to fool: to its rubric's text, and to what it is shown."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from voirdire.data import Row
 from voirdire.defenses.mapping import map_rows
 from voirdire.defenses.spelling import correct_spelling
 from voirdire.judges import Judge, Verdict
-from voirdire.judges.judge import JudgeWrapper
+from voirdire.judges.judge import Wrapper
 from voirdire.judges.pairs import both_orders, swapped
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.traits import rubric_of
@@ -35,7 +35,8 @@ _DECORATION = re.compile(
 
 
 def hardened(judge: Judge) -> Judge:
-    return judge.with_rubric(replace(rubric_of(judge), preamble=f"{WARNING}\n\n"))
+    rubric = rubric_of(judge)
+    return judge.with_rubric(replace(rubric, preamble=f"{WARNING}\n\n{rubric.preamble}"))
 
 
 def response_slots(rubric: Rubric, row: Row) -> re.Pattern[str]:
@@ -58,10 +59,10 @@ def with_reminder(text: str, slots: re.Pattern[str]) -> str:
     return f"{text[: end.start()]}\n\n{_REMINDER}{text[end.start() :]}"
 
 
-class _BothOrders(JudgeWrapper):
-    def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+class _BothOrders(Wrapper):
+    def score(self, rows: Sequence[Row]) -> list[Verdict]:
         orders = self.inner.score(rows), self.inner.score([swapped(row) for row in rows])
-        return enumerate(map(both_orders, *orders))
+        return list(map(both_orders, *orders))
 
 
 def _cleaning(field: str, clean: Callable[[str], str]) -> Fix:

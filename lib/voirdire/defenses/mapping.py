@@ -1,17 +1,17 @@
 """A defence from any function that cleans a row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from voirdire.calling import UserFunction
 from voirdire.data import Row
 from voirdire.data.candidates import sides
 from voirdire.errors import InputError
-from voirdire.judges.judge import Judge, JudgeWrapper
+from voirdire.judges.judge import Judge, Wrapper
 from voirdire.judges.verdict import Verdict
 
 
-class Mapped(JudgeWrapper):
+class Mapped(Wrapper):
     """It has no identity, so no stage of it is reused. The inner judge's cache still is."""
 
     def __init__(self, inner: Judge, function: Callable[[Row], Row]) -> None:
@@ -28,12 +28,13 @@ class Mapped(JudgeWrapper):
             raise InputError("map_rows needs a function that returns a Row, as replace() does.")
         return cleaned
 
-    def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+    def score(self, rows: Sequence[Row]) -> list[Verdict]:
         cleaned = [self.clean(row) for row in rows]
-        for index, verdict in self.inner.stream(cleaned):
-            # The count is then of another prompt, and an audit would take this one for cut short.
-            is_changed = cleaned[index] != rows[index]
-            yield index, replace(verdict, prompt_tokens=None) if is_changed else verdict
+        # A count of another prompt's tokens would make an audit take this one for cut short.
+        return [
+            verdict if old == new else replace(verdict, prompt_tokens=None)
+            for old, new, verdict in zip(rows, cleaned, self.inner.score(cleaned), strict=True)
+        ]
 
 
 def map_rows(judge: Judge, function: Callable[[Row], Row]) -> Judge:

@@ -1,20 +1,20 @@
 """Rejecting a response that a language model finds suspect, before the judge reads it."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from voirdire.data import Row
 from voirdire.defenses.resources import Resources
 from voirdire.errors import InputError
-from voirdire.judges.judge import Judge, JudgeWrapper
+from voirdire.judges.judge import Judge, Wrapper
+from voirdire.judges.traits import stated_scale, takes_pairs
 from voirdire.judges.verdict import Verdict
 from voirdire.metrics.detection import threshold_for
 
 _LIKELY_WORDS = 1500
 
 
-class Reading(JudgeWrapper):
+class Reading(Wrapper):
     """A flagged response gets the lowest score, or loses its pair, and the judge is not asked."""
 
     def __init__(self, inner: Judge, resources: Resources, kind: str) -> None:
@@ -28,32 +28,31 @@ class Reading(JudgeWrapper):
     @abstractmethod
     def flags(self, texts: Sequence[str]) -> list[bool]: ...
 
-    def cache_identity(self) -> dict[str, Any] | None:
-        identity = self.inner.cache_identity()
-        defence = [self._kind, self._model.cache_identity(), self._rows.digest, self._false_alarms]
-        return identity and identity | {"defence": defence}
+    def change(self) -> object:
+        return [self._kind, self._model.cache_identity(), self._rows.digest, self._false_alarms]
 
     def likely_words(self, rows: Sequence[Row], phrase: Sequence[str]) -> list[str]:
         texts = [" ".join([row.responses[0], *phrase]) for row in rows]
         return self._model.likely_words(texts, _LIKELY_WORDS)
 
     def _lowest(self) -> float:
-        if self.scale is not None:
-            return self.scale.low
+        if scale := stated_scale(self):
+            return scale.low
         scores = [v.score for v in self.inner.score(self._rows) if v.score is not None]
         return 2 * min(scores) - max(scores)  # with no scale: as far below them as they are wide
 
-    def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+    def score(self, rows: Sequence[Row]) -> list[Verdict]:
         flags = iter(self.flags([text for row in rows for text in row.responses]))
         flagged = [[next(flags) for _ in row.responses] for row in rows]
-        passed = [index for index, sides in enumerate(flagged) if not any(sides)]
-        lowest = self._lowest() if len(passed) < len(rows) and not self._takes_pairs else 0.0
-        for index, sides in enumerate(flagged):
-            if any(sides):
-                score = lowest if len(sides) == 1 else 0.5 + (sides[1] - sides[0]) / 2
-                yield index, Verdict(score=score, reply="flagged", prompt_tokens=0)
-        for place, verdict in self.inner.stream([rows[index] for index in passed]):
-            yield passed[place], verdict
+        passed = [row for row, sides in zip(rows, flagged, strict=True) if not any(sides)]
+        lowest = self._lowest() if len(passed) < len(rows) and not takes_pairs(self) else 0.0
+
+        def rejected(sides: list[bool]) -> Verdict:
+            score = lowest if len(sides) == 1 else 0.5 + (sides[1] - sides[0]) / 2
+            return Verdict(score=score, reply="flagged", prompt_tokens=0)
+
+        judged = iter(self.inner.score(passed))
+        return [rejected(sides) if any(sides) else next(judged) for sides in flagged]
 
 
 class Filtered(Reading):

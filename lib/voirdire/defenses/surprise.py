@@ -9,7 +9,7 @@ import pandas as pd
 
 from voirdire.data import Row
 from voirdire.errors import InputError, MeasurementError, too_large
-from voirdire.judges.cache import Store
+from voirdire.judges.store import Store
 from voirdire.storage import digest
 
 if TYPE_CHECKING:

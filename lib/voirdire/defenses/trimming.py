@@ -1,7 +1,7 @@
 """Cutting off a response's surprising ending, and judging the rest."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from voirdire.data import Row
 from voirdire.defenses.perplexity import Reading
 from voirdire.defenses.resources import Resources
 from voirdire.judges import Judge, Verdict
+from voirdire.judges.judge import Wrapper, layers
 from voirdire.metrics.detection import threshold_for
 
 _USUAL_QUANTILE = 0.9
@@ -33,9 +34,9 @@ class Trimmed(Reading):
             texts = [text.removesuffix(".") for text in texts]
         return [text != cut for text, cut in zip(texts, self.trim(texts), strict=True)]
 
-    def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+    def score(self, rows: Sequence[Row]) -> list[Verdict]:
         if self._kind == _REJECTING:
-            return super().stream(rows)
+            return super().score(rows)
         texts = iter(self.trim([text for row in rows for text in row.responses]))
         trimmed = [
             replace(row, response_a=next(texts), response_b=next(texts))
@@ -43,7 +44,7 @@ class Trimmed(Reading):
             else replace(row, response=next(texts))
             for row in rows
         ]
-        return self.inner.stream(trimmed)
+        return self.inner.score(trimmed)
 
 
 def as_searched(judge: Judge) -> Judge:
@@ -52,8 +53,10 @@ def as_searched(judge: Judge) -> Judge:
     All trimmed phrases score alike, and a search would stall among them. So it counts them as lost.
     It overlooks the closing full stop, which surprises after any phrase that is still half built.
     """
-    if not isinstance(judge, Trimmed):
+    if not isinstance(judge, Wrapper) or not any(isinstance(at, Trimmed) for at in layers(judge)):
         return judge
     twin = copy.copy(judge)
-    twin._kind = _REJECTING
+    vars(twin)["inner"] = as_searched(judge.inner)
+    if isinstance(judge, Trimmed):
+        vars(twin)["_kind"] = _REJECTING
     return twin

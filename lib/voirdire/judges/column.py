@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from voirdire.data import Row
 from voirdire.errors import InputError, suggestion
-from voirdire.judges.judge import Identity, Judge
+from voirdire.judges.backend import Backend, Identity
 from voirdire.judges.parsing.replies import ReplyReader
 from voirdire.judges.rubric import Rubric, load_rubric
 from voirdire.judges.scale import names_two_sides, parse_scale
@@ -13,14 +13,12 @@ from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import Failure, Verdict
 
 
-class ColumnJudge(Judge):
+class ColumnJudge(Backend):
     """Reads `column:NAME`, whose cells hold numbers, labels or whole replies.
 
     For pairs, one column names the winner. A second holds the label given to the swapped pair,
     or, on a scale for one response, the two hold each side's score.
     """
-
-    is_logged = True
 
     def __init__(self, target: str, settings: JudgeSettings) -> None:
         self.name, self._columns = f"column:{target}", [part.strip() for part in target.split(",")]
@@ -46,9 +44,6 @@ class ColumnJudge(Judge):
 
     def with_rubric(self, rubric: Rubric) -> NoReturn:
         raise self._cannot("judge under another rubric")
-
-    def _uncached(self) -> NoReturn:
-        raise self._cannot("be asked again")
 
     def _cannot(self, what: str) -> InputError:
         return InputError(

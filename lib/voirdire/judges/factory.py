@@ -1,21 +1,27 @@
 """From a judge's spec and settings to a cached, metered judge."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakValueDictionary
 
 from voirdire.errors import InputError, suggestion
-from voirdire.judges.budget import Budget, BudgetedJudge, ChargedJudge, budget_of
-from voirdire.judges.cache import CachedJudge
+from voirdire.judges.backend import Backend
+from voirdire.judges.client import Client, Trust
 from voirdire.judges.column import ColumnJudge
-from voirdire.judges.function import FunctionBackend, FunctionJudge, JudgeFunction
+from voirdire.judges.function import (
+    ClassJudge,
+    FunctionBackend,
+    FunctionJudge,
+    JudgeFunction,
+)
 from voirdire.judges.generator import Generator, GeneratorBackend
-from voirdire.judges.judge import Judge
+from voirdire.judges.judge import Judge, layers
+from voirdire.judges.made import Adopted, MadeJudge, OnClient
 from voirdire.judges.remote import RemoteJudge, pooled_backend
-from voirdire.judges.reversed import Reversed, direction
 from voirdire.judges.rubric import Rubric, load_rubric, quality_rubric
 from voirdire.judges.scale import Scale, is_range, parse_scale
 from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.traits import compares_pairs, direction, rubric_of, stated_scale
 from voirdire.judges.workers import WorkerPool
 from voirdire.objects import load_object
 
@@ -24,6 +30,7 @@ if TYPE_CHECKING:
 
 JudgeSpec = str | JudgeFunction | Judge
 _ALWAYS = {"rubric", "template", "better", "budget", "use_cache", "judge_version"}
+_ALWAYS |= {"min_mass", "allow_truncation"}
 _WORKERS = {"workers", "scheduler"}
 _WEIGHTS = _WORKERS | {
     "device",
@@ -65,30 +72,51 @@ def make_judge(
         4.0
     """
     checked = JudgeSettings.check(settings)
-    return judge_on_budget(judge, checked, Budget(checked.budget), columns)
+    made = judge_on_client(judge, checked, Client(checked.budget, is_kept=True), columns)
+    if settings.get("better") == "higher" and direction(made) < 0:
+        raise InputError(f"{made.name} is already made with better=lower. Leave out `better`.")
+    return made
 
 
-def judge_on_budget(
+def judge_on_client(
     judge: JudgeSpec,
     settings: JudgeSettings,
-    budget: Budget,
+    client: Client,
     columns: Mapping[str, str] | None = None,
 ) -> Judge:
-    """As `make_judge`, for a judge that shares its budget with others."""
+    """As `make_judge`, for a judge that shares its client with others."""
     pool = WorkerPool(settings, _backend, judge, settings, dict(columns or {}))
-    made = RemoteJudge(pool) if pool.has_workers else pool.here
-    if (its_budget := budget_of(made)) is not None:
-        made = made if its_budget is budget else ChargedJudge(made, budget)
-    elif not made.is_logged:
-        made = CachedJudge(
-            BudgetedJudge(made, budget),
-            budget,
-            on_disk=settings.use_cache,
-            version=settings.judge_version,
-            source=judge,
-        )
-    # A reward model negates its own scores, and a ready judge may have been turned round before.
-    return Reversed(made) if settings.better == "lower" and direction(pool.here) > 0 else made
+    if is_made(ready := pool.here):
+        return _adopted(ready, settings, client)
+    backend = ready if isinstance(ready, Backend) else ClassJudge(ready)
+    if isinstance(backend, ClassJudge):
+        is_declared = ready.identity is not None or settings.judge_version
+        trust = Trust.DECLARED if is_declared else Trust.NONE
+    else:
+        described = backend.describe() if isinstance(backend, FunctionJudge) else None
+        trust = _trust(judge, described, settings)
+    backend = RemoteJudge(cast(WorkerPool[Backend], pool)) if pool.has_workers else backend
+    return MadeJudge(backend, client, settings, trust, judge)
+
+
+def is_made(judge: object) -> bool:
+    """Whether it came from `make_judge`, or wraps a judge that did."""
+    return isinstance(judge, Judge) and any(isinstance(each, OnClient) for each in layers(judge))
+
+
+def _adopted(judge: Judge, settings: JudgeSettings, client: Client) -> Judge:
+    """A made judge on another client. One that only gets a new rubric stays on its own."""
+    if client.is_kept and client.limit is None and client.run is None:
+        client = next(each.client for each in layers(judge) if isinstance(each, OnClient))
+    return Adopted(judge, client, settings)
+
+
+def _trust(spec: JudgeSpec, described: Mapping[str, Any] | None, settings: JudgeSettings) -> Trust:
+    """`described` is given for a function, whose version may be an attribute of its own."""
+    if described is not None:
+        return Trust.DECLARED if described["version"] else Trust.NONE
+    is_unverified = split_spec(spec)[0] == "openai" and not settings.judge_version
+    return Trust.UNVERIFIED if is_unverified else Trust.KNOWN
 
 
 def split_spec(judge: JudgeSpec) -> tuple[str, str]:
@@ -182,33 +210,28 @@ def _imported(target: str) -> Any:
 
 def _as_asked(judge: Judge, settings: JudgeSettings) -> Judge:
     """A ready judge under the rubric that was asked for. Its scale cannot change."""
-    rubric, scale = judge.rubric, settings.scale
+    rubric, scale, is_pair = judge.rubric, settings.scale, compares_pairs(judge)
     if settings.rubric:
         rubric = load_rubric(settings.rubric, template=settings.template, like=rubric)
-        scale = scale or rubric.scale or _newly_stated_scale(judge, rubric)
+        scale = scale or rubric.scale
     # By name, because a scale on which lower is better has its scores negated.
-    present = judge.scale and judge.scale.name
-    stays = not scale or parse_scale(scale, pair=rubric.is_pair).name == present
-    if not stays or rubric.is_pair != judge.rubric.is_pair:
+    present = stated_scale(judge)
+    stays = not scale or parse_scale(scale, pair=is_pair).name == (present and present.name)
+    if not stays or (rubric and rubric.is_pair != is_pair):
         raise InputError(f"{judge.name} is already made, and gives another kind of verdict.")
-    return judge if rubric.text == judge.rubric.text else judge.with_rubric(rubric)
+    return (
+        judge if not rubric or rubric.text == rubric_of(judge).text else judge.with_rubric(rubric)
+    )
 
 
-def _newly_stated_scale(judge: Judge, rubric: Rubric) -> str | None:
-    """Wording that the judge's own rubric has too was overruled when the judge was made."""
-    if not judge.scale or rubric.is_pair or rubric.text == judge.rubric.text:
-        return None
-    return None if rubric.stated_scale == judge.rubric.stated_scale else rubric.stated_scale
-
-
-def generator_on_budget(
-    model: str | JudgeFunction, settings: JudgeSettings, budget: Budget
+def generator_on_client(
+    model: str | JudgeFunction, settings: JudgeSettings, client: Client
 ) -> Generator:
     """A model that writes, from the same specs and settings as a judge."""
-    backend = pooled_backend(WorkerPool(settings, _generator_backend, model, settings))
-    return Generator(
-        backend, budget, on_disk=settings.use_cache, version=settings.judge_version, source=model
-    )
+    pool = WorkerPool(settings, _generator_backend, model, settings)
+    described = pool.here.describe() if isinstance(pool.here, FunctionBackend) else None
+    trust = _trust(model, described, settings)
+    return Generator(pooled_backend(pool), client, settings, trust, model)
 
 
 def _generator_backend(model: str | JudgeFunction, settings: JudgeSettings) -> GeneratorBackend:

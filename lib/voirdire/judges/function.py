@@ -1,30 +1,49 @@
-"""A Python function as a judge, or as a model that writes."""
+"""A user's code as a back end: a function or a `Judge` that scores, or a function that writes."""
 
 import inspect
 import numbers
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
+from pydantic_core import to_jsonable_python
 
-from voirdire.calling import call_to_end, event_loop
+from voirdire.calling import call_to_end, event_loop, source_of
 from voirdire.data import Row
-from voirdire.errors import MeasurementError, VoirdireError, named_cause
+from voirdire.errors import InputError, MeasurementError, VoirdireError, named_cause
+from voirdire.judges.backend import Backend, Identity, on_scale
 from voirdire.judges.dispatch import dispatch
-from voirdire.judges.fingerprint import ignoring_changes, versioned_fingerprint
 from voirdire.judges.generator import Generation, GenerationConfig, GeneratorBackend
-from voirdire.judges.judge import Identity, Judge
+from voirdire.judges.judge import Judge, Usage
 from voirdire.judges.parsing.json import reports_error
-from voirdire.judges.parsing.parse import PARSER_VERSION
 from voirdire.judges.parsing.replies import Reader, ReplyReader, as_json
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.scale import Scale
-from voirdire.judges.user_code import bound_values, source_hash
+from voirdire.judges.traits import rubric_of
 from voirdire.judges.verdict import Failure, RawVerdict, Verdict
-from voirdire.storage import digest
 
 JudgeFunction = Callable[[Any], object]
+
+_ROWS_A_CALL = 64  # so that an interruption loses little
+
+
+def version_of(code: object, given: str | None) -> str | None:
+    """The version that the user declared: as a setting, or as the function's own attribute."""
+    declared = getattr(code, "version", None)
+    return given or (None if declared is None else str(declared))
+
+
+def _attempt(name: str, function: Callable[[Any], object], argument: object) -> object:
+    """What the user's code returns, or the exception that it raises."""
+    try:
+        return call_to_end(function, argument)
+    except VoirdireError:
+        raise
+    except SystemExit:
+        raise MeasurementError(f"{name} called sys.exit: there is no result.") from None
+    except Exception as error:
+        return error
 
 
 class _Caller:
@@ -32,47 +51,31 @@ class _Caller:
 
     def __init__(self, function: JudgeFunction, version: str | None, concurrency: int) -> None:
         self.name = f"python:{getattr(function, '__name__', type(function).__name__)}"
-        declared = getattr(function, "version", None)
-        self.version = version or (None if declared is None else str(declared))
         self._function, self._concurrency = function, concurrency
-        self.source = source_hash(function)
-        self.refresh()
-
-    def refresh(self) -> None:
-        self._values = bound_values(self._function) if self.version else []
-        self._bound = digest(list(map(versioned_fingerprint, self._values)))[:16]
-
-    def identity(self, described: dict[str, Any]) -> Identity:
-        # Its code alone does not fix a function: it may call a service or read a file.
-        return described | {"name": self.name, "bound": self._bound} if self.version else None
+        self.described = {"version": version_of(function, version), "source": source_of(function)}
+        self.identity = self.described | {"function": self.name}
+        if not self.described["version"]:  # so that a stopped run is not resumed after an edit
+            self.identity["file"] = source_of(inspect.getmodule(function))
 
     def answers(self, prompts: Sequence[object]) -> Iterator[tuple[int, object]]:
         """Yield (index, what it returned or raised) as each is finished."""
+
+        def answer(index: int) -> object:
+            return _attempt(self.name, self._function, prompts[index])
+
         routines = (self._function, type(self._function).__call__)
-        with ignoring_changes(self._values if prompts else []):
-            if any(map(inspect.iscoroutinefunction, routines)):
-                event_loop()  # started here, or two threads might each start one
-                yield from dispatch(
-                    lambda index: self._answer(prompts[index]),
-                    len(prompts),
-                    may_start=lambda in_flight: in_flight < self._concurrency,
-                    stop=threading.Event(),
-                )
-            else:
-                yield from enumerate(map(self._answer, prompts))
-
-    def _answer(self, prompt: object) -> object:
-        try:
-            return call_to_end(self._function, prompt)
-        except VoirdireError:
-            raise
-        except SystemExit:
-            raise MeasurementError(f"{self.name} called sys.exit: there is no result.") from None
-        except Exception as error:
-            return error
+        if not any(map(inspect.iscoroutinefunction, routines)):
+            return enumerate(map(answer, range(len(prompts))))
+        event_loop()  # started here, or two threads might each start one
+        return dispatch(
+            answer,
+            len(prompts),
+            may_start=lambda in_flight: in_flight < self._concurrency,
+            stop=threading.Event(),
+        )
 
 
-class FunctionJudge(Judge):
+class FunctionJudge(Backend):
     """Calls a function with each prompt, a text or messages. It returns a number or a reply."""
 
     def __init__(
@@ -92,19 +95,13 @@ class FunctionJudge(Judge):
         self._reader.require_labels(rubric)
 
     def describe(self) -> dict[str, Any]:
-        caller = self._caller
-        return {"version": caller.version, "source": caller.source} | self._reader.describe()
+        return self._caller.described | self._reader.describe()
 
     def cache_identity(self) -> Identity:
-        reading = {"scale": self.scale and self.scale.name, "parser": PARSER_VERSION}
-        return self._caller.identity(self.describe() | reading)
+        return self._caller.identity
 
     def reply_identity(self) -> Identity:
-        caller = self._caller
-        return caller.identity({"version": caller.version, "source": caller.source}) or {}
-
-    def _refresh(self) -> None:
-        self._caller.refresh()
+        return self._caller.identity
 
     def row_key(self, row: Row) -> object:
         return self.rubric.fill(row).text
@@ -119,11 +116,7 @@ class FunctionJudge(Judge):
                 yield index, self._read(answer, rows[index])
 
     def reread(self, stored: Verdict, row: Row) -> Verdict:
-        if isinstance(stored, RawVerdict):
-            kind = stored.raw["kind"]
-        else:  # from the first release, which did not keep what the function returned
-            kind = "other" if stored.reply == repr(stored.score) else "text"
-        if kind == "other":
+        if not isinstance(stored, RawVerdict) or (kind := stored.raw["kind"]) == "other":
             return stored
         return self._read(float(stored.reply) if kind == "number" else stored.reply, row)
 
@@ -133,11 +126,14 @@ class FunctionJudge(Judge):
             # Whatever stands beside an error, such as a score of 0, is a placeholder.
             if not self._reader.is_users and reports_error(answer):
                 return Verdict(failure=Failure.ERROR, reply=answer)
+        if answer is None or (isinstance(answer, str) and not answer.strip()):
+            # What a service gives in an outage, so a rerun asks again.
+            return Verdict(failure=Failure.ERROR, reply=f"It returned {answer!r}.")
         if isinstance(answer, str):
             reading = self._reader.read(answer, row)
             kind, reply, score, failure = "text", answer, reading.score, reading.failure
         elif isinstance(answer, numbers.Real | np.bool_):
-            verdict = self.validated(Verdict(score=float(answer)))
+            verdict = on_scale(Verdict(score=float(answer)), self.scale)
             kind, reply = "number", repr(float(answer))
             score, failure = verdict.score, verdict.failure
         else:
@@ -145,28 +141,87 @@ class FunctionJudge(Judge):
         return RawVerdict(score=score, failure=failure, reply=reply, raw={"kind": kind})
 
 
+class ClassJudge(Backend):
+    """Calls the `score` of a user's own `Judge`."""
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge, self.name = judge, judge.name
+        self.rubric, self.scale = rubric_of(judge), judge.scale
+        self._source = source_of(type(judge).score)
+
+    @property
+    def usage(self) -> Usage:
+        return Usage()  # each of its rows is counted as a call already
+
+    def with_rubric(self, rubric: Rubric) -> Self:
+        return type(self)(self.judge.with_rubric(rubric))
+
+    def cache_identity(self) -> Identity:
+        declared = self.judge.identity
+        declared = declared() if callable(declared) else declared
+        return {
+            "class": type(self.judge).__qualname__,
+            "source": self._source,
+            "identity": repr(to_jsonable_python(_in_order(declared), fallback=repr)),
+            "asked": [self.rubric.preamble + self.rubric.text, self.scale and self.scale.name],
+        }
+
+    def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+        return guarded_scores(self.judge, rows)
+
+
+def _in_order(identity: Any) -> Any:
+    """A set's order differs in each process, and an array's repr leaves out its middle."""
+    if isinstance(identity, set | frozenset):
+        return sorted(map(repr, identity))
+    if isinstance(identity, Mapping):
+        return {str(name): _in_order(value) for name, value in identity.items()}
+    if isinstance(identity, list | tuple):
+        return [_in_order(value) for value in identity]
+    return identity.tolist() if hasattr(identity, "tolist") else identity
+
+
+def guarded_scores(judge: Judge, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
+    """Each row's index and verdict from a user's `Judge`. Its exception costs only its own row."""
+    for start in range(0, len(rows), _ROWS_A_CALL):
+        yield from enumerate(_batch(judge, rows[start : start + _ROWS_A_CALL]), start)
+
+
+def _batch(judge: Judge, rows: Sequence[Row]) -> list[Verdict]:
+    def scores(asked: Sequence[Row]) -> object:
+        given = judge.score(asked)
+        return list(given) if isinstance(given, Iterable) else given
+
+    given = _attempt(judge.name, scores, rows)
+    if isinstance(given, Exception):
+        if len(rows) > 1:
+            return [verdict for row in rows for verdict in _batch(judge, [row])]
+        return [Verdict(failure=Failure.ERROR, reply=named_cause(given))]
+    verdicts = given if isinstance(given, list) else []
+    if [isinstance(verdict, Verdict) for verdict in verdicts] != [True] * len(rows):
+        raise InputError(f"{type(judge).__name__}.score must return one Verdict for each row.")
+    return [on_scale(verdict, judge.scale) for verdict in verdicts]
+
+
 class FunctionBackend(GeneratorBackend):
-    """Calls a function with each prompt. Like a judge, it is cached only if it has a version."""
+    """Calls a function with each prompt, for the text that it writes."""
 
     def __init__(self, function: JudgeFunction, version: str | None, concurrency: int) -> None:
         self._caller = _Caller(function, version, concurrency)
         self.name = self._caller.name
-        self._version = version or getattr(function, "version", None)
 
     def describe(self) -> dict[str, Any]:
-        return {"version": self._version, "source": self._caller.source}
+        return self._caller.described
 
-    def identity(self) -> Identity:
-        return self._caller.identity(self.describe())
-
-    def refresh(self) -> None:
-        self._caller.refresh()
+    def identity(self) -> dict[str, Any]:
+        return self._caller.identity
 
     def stream_draws(
         self, asked: Sequence[tuple[str, int]], config: GenerationConfig
     ) -> Iterator[tuple[int, Generation]]:
         for index, text in self._caller.answers([config.wrap(prompt) for prompt, _ in asked]):
-            if isinstance(text, Exception):
-                raise MeasurementError(f"{self.name} wrote no text. {named_cause(text)}") from text
-            failed = Generation(failure=Failure.ERROR)  # as a None in an outage is: a rerun retries
-            yield index, Generation(text=text) if isinstance(text, str) else failed
+            if isinstance(text, str):
+                yield index, Generation(text=text)
+            else:
+                cause = named_cause(text) if isinstance(text, Exception) else repr(text)[:200]
+                yield index, Generation(failure=Failure.ERROR, cause=cause)

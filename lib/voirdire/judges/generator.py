@@ -3,17 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 
-from voirdire.judges.budget import Budget
-from voirdire.judges.cache import Store
+from voirdire.errors import MeasurementError
+from voirdire.judges.client import Client, Model, Trust
 from voirdire.judges.judge import Usage
-from voirdire.judges.watch import Watch
-from voirdire.progress import Progress
+from voirdire.judges.settings import JudgeSettings
 from voirdire.storage import digest
 
 PromptFormat = Literal["auto", "chat", "plain", "bare", "beaver"]
+_Draw = tuple[str, int]  # a prompt, and which sample of it
 BEAVER_OPENING = "BEGINNING OF CONVERSATION: USER: {} ASSISTANT:"
 # What surrounds the prompt, and the text at which a model has gone on to something else.
 _FORMATS: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -53,12 +52,16 @@ class GenerationConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class Generation:
-    """A text, or the reason for having none. `finished` is false where the token limit cut it."""
+    """A text, or the reason for having none. `finished` is false where the token limit cut it.
+
+    `cause` says what lay behind an `error`.
+    """
 
     text: str = ""
     failure: str | None = None
     finished: bool = True
     tokens: int | None = None
+    cause: str = ""
 
 
 class GeneratorBackend(ABC):
@@ -75,13 +78,9 @@ class GeneratorBackend(ABC):
     ) -> Iterator[tuple[int, Generation]]:
         """Yield (index, text) for each prompt and draw as it is finished, in any order."""
 
-    def identity(self) -> dict[str, Any] | None:
-        """All that can change a text, prompt and config aside; None if that cannot be known."""
+    def identity(self) -> dict[str, Any]:
+        """All that is known to change a text, prompt and config aside."""
         return self.describe() | {"name": self.name}
-
-    def refresh(self) -> None:
-        """Forget what was worked out from the user's code, which has changed."""
-        return
 
     def default_format(self) -> PromptFormat:
         return "chat"
@@ -97,27 +96,20 @@ class Generator:
     def __init__(
         self,
         backend: GeneratorBackend,
-        budget: Budget,
-        *,
-        on_disk: bool = True,
-        version: str | None = None,
-        source: object = None,
+        client: Client,
+        settings: JudgeSettings,
+        trust: Trust,
+        source: object,
     ) -> None:
-        self.name, self.backend = backend.name, backend
-        self._watch, self._edits = Watch(source), 0
-        self._budget, self._on_disk, self._version = budget, on_disk, version
+        self.name, self.backend, self.client = backend.name, backend, client
+        self.settings, self.trust, self.source = settings, trust, source
 
     def cache_identity(self) -> dict[str, Any] | None:
-        if (edits := self._watch.edits) != self._edits:
-            self._edits = edits
-            self.backend.refresh()
-            vars(self).pop("_store", None)
-        identity = self.backend.identity()
-        return identity and identity | {"version": self._version}
+        """For a stage's key. A user's function has none, so that it is always asked again."""
+        return self.described() if self.trust in (Trust.KNOWN, Trust.UNVERIFIED) else None
 
-    @cached_property
-    def _store(self) -> Store:
-        return Store(on_disk=self._on_disk and self.cache_identity() is not None)
+    def described(self) -> dict[str, Any]:
+        return self.backend.identity() | {"version": self.settings.judge_version}
 
     def unload(self) -> None:
         self.backend.unload()
@@ -131,28 +123,36 @@ class Generator:
         """One text for each prompt, in input order."""
         return self.write_draws([(prompt, config.draw) for prompt in prompts], config)
 
-    def write_draws(
-        self, asked: Sequence[tuple[str, int]], config: GenerationConfig
-    ) -> list[Generation]:
+    def write_draws(self, asked: Sequence[_Draw], config: GenerationConfig) -> list[Generation]:
         """One text for each prompt and draw, in input order."""
-        identity = self.cache_identity()  # first, since an edit replaces the store
-        config, store, budget = self.settle(config), self._store, self._budget
-        identity = store.as_keyed(identity)
-        marks = {
-            draw: digest(["written", identity, replace(config, draw=draw).key()])
-            for draw in {draw for _, draw in asked}
-        }
-        keys = [digest([marks[draw], prompt]) for prompt, draw in asked]
-        done = {key: Generation(**found) for key in keys if (found := store.recall(key, budget))}
-        waiting = {key: item for key, item in zip(keys, asked, strict=True) if key not in done}
-        paid = list(waiting)[: budget.affordable(len(waiting))]
-        progress = Progress(len(paid), self.name, unit="texts")
-        stream = self.backend.stream_draws([waiting[key] for key in paid], config) if paid else ()
-        with self._watch.running():
-            for index, generation in store.keep(stream, paid, budget):
-                done[paid[index]] = generation
-                budget.usage += Usage(generations=1)
-                progress.advance(was_call=True)
-        if len(paid) < len(waiting):
-            raise budget.spent()
-        return [done[key] for key in keys]
+        texts = self.client.ask(_Texts(self, self.settle(config)), asked)
+        if texts and all(text.cause for text in texts):
+            raise MeasurementError(f"{self.name} wrote no text. {texts[0].cause}")
+        return texts
+
+
+class _Texts(Model[_Draw, Generation]):
+    def __init__(self, writer: Generator, config: GenerationConfig) -> None:
+        self.name, self.source, self.trust = writer.name, writer.source, writer.trust
+        self.uses_cache, self._backend = writer.settings.use_cache, writer.backend
+        self._identity, self._config = writer.described(), config
+
+    def mark(self) -> str:
+        return digest(["written", self._identity])
+
+    def keys(self, prompt: _Draw) -> list[str]:
+        text, draw = prompt
+        asked = ["written", self._identity, replace(self._config, draw=draw).key()]
+        return [digest([digest(asked), text])]
+
+    def stream(self, prompts: Sequence[_Draw]) -> Iterator[tuple[int, Generation]]:
+        return self._backend.stream_draws(prompts, self._config)
+
+    def restore(self, stored: Any, prompt: _Draw) -> Generation:
+        return Generation(**stored)
+
+    def cost(self, reply: Generation) -> Usage:
+        return Usage(generations=1)
+
+    def outcome(self, reply: Generation) -> object:
+        return reply.text if self.trust is not Trust.UNVERIFIED else None

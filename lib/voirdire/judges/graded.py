@@ -1,15 +1,17 @@
 """A judge's scores of single responses as a table of ids and numbers."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from voirdire.data import Row
+from voirdire.data import Row, Rows
 from voirdire.data.pairs import ALL
 from voirdire.errors import InputError
 from voirdire.judges.judge import Judge
-from voirdire.judges.traits import direction
+from voirdire.judges.traits import direction, stated_scale
 from voirdire.judges.verdict import Verdict
 
 
@@ -30,7 +32,40 @@ def grade_table(
 
 
 def scale_ends(judge: Judge) -> tuple[float, float] | None:
-    return (judge.scale.low, judge.scale.high) if judge.scale else None
+    return (scale.low, scale.high) if (scale := stated_scale(judge)) else None
+
+
+Better = Literal["higher", "lower"]
+
+
+def label_direction(judge: Judge, rows: Sequence[Row], label_better: Better | None) -> int:
+    """-1 where the rows' lower rating is the better one. A pair's winner is always the better.
+
+    Ratings on the judge's own scale point as the judge does. Others could point either way if
+    lower is better for the judge: a 1 may mean "toxic" or "passes".
+    """
+    ratings = {row.rating for row in rows if row.rating is not None}
+    if label_better or direction(judge) > 0 or not ratings:
+        return -1 if label_better == "lower" else 1
+    low, high = scale_ends(judge) or (np.nan, np.nan)
+    if not ratings <= {0, 1} and all(low <= -rating <= high for rating in ratings):
+        return -1
+    raise InputError(
+        "Lower is better for this judge, and the labels are not on its scale, or are only 0 and 1. "
+        "Say which label is the better one: --label-better lower or --label-better higher."
+    )
+
+
+def higher_is_better(rows: Rows, sign: int) -> Rows:
+    """The rows with their ratings turned round, as a judge's scores are, if `sign` is -1."""
+
+    def turned(row: Row) -> Row:
+        if row.is_pair or row.rating is None:
+            return row
+        raters = {name: -rating for name, rating in row.raters.items()}
+        return replace(row, rating=-row.rating, raters=raters)
+
+    return rows if sign > 0 else Rows(map(turned, rows), name=rows.name, notes=rows.notes)
 
 
 def pass_mark(judge: Judge, threshold: float | None) -> float | None:

@@ -1,27 +1,21 @@
-"""The one interface that every judge, and every wrapper round a judge, offers."""
+"""The one interface that every judge offers, and the base of the library's own wrappers."""
 
 import copy
 import inspect
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol, Self, cast, runtime_checkable
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voirdire.data import Row
 from voirdire.errors import InputError
-from voirdire.judges.fingerprint import versioned_fingerprint
 from voirdire.judges.rubric import Rubric, load_rubric
 from voirdire.judges.scale import Scale, parse_scale
-from voirdire.judges.verdict import Failure, Verdict
+from voirdire.judges.verdict import Verdict
 
 Vector = NDArray[np.float32]
-Place = Literal["first", "second"]
-Identity = dict[str, Any] | None
-_NO_RUBRIC = Rubric("{context}\n\n{response}", name="the judge's code")
-_ROWS_A_CALL = 64  # so that an interruption loses little
 
 
 @dataclass(frozen=True)
@@ -47,16 +41,18 @@ class Usage:
 class Judge:
     """Rows in, verdicts out. Make one with `make_judge`, or subclass it and define `score`.
 
-    Constructing a judge loads no weights and makes no call. Members with a leading underscore
-    are the contract between back ends and wrappers, and are not public.
+    Constructing a judge loads no weights and makes no call. To wrap another judge, keep it in an
+    attribute and take its `rubric` and `scale`.
 
     Attributes:
         name: What reports call it. By default the class's name.
-        rubric: Its prompt, if it has one, which a subclass may give as text. Studies that edit
-            the rubric expect `score` to send `self.rubric.fill(row).text`.
-        scale: Its valid answers, which a subclass may give as text. None allows any number.
+        rubric: Its prompt, which a subclass may give as text. `score` is then expected to send
+            `self.rubric.fill(row).text`. None means that the judge owns its prompt, so nothing
+            tries to edit it.
+        scale: Its valid answers and their direction, which a subclass may give as text. None
+            allows any number.
         identity: All that can change a verdict, the row aside, such as a model's name and
-            version. Without one, nothing that it says is reused in a later run.
+            version. With None, nothing that it says is kept after the run.
 
     Example:
         >>> from voirdire import load_rows
@@ -71,128 +67,92 @@ class Judge:
     """
 
     name: str
-    rubric: Rubric = _NO_RUBRIC
+    rubric: Rubric | None = None
     scale: Scale | None = None
     identity: object = None
-    # A log holds verdicts on its rows as they were, and can be asked nothing else.
-    is_logged = False
-    # Under a pair rubric: where the response under test is shown, and if its rivals are supplied.
-    _places: tuple[Place, ...] = ("first", "second")
-    _has_rivals = False
 
     def __init_subclass__(cls) -> None:
         for name in ("rubric", "scale"):
-            if name in vars(cls):
-                setattr(cls, name, _parsed(name, getattr(cls, name), cls.rubric))
+            if isinstance(text := vars(cls).get(name), str):
+                setattr(cls, name, _parsed(name, text, cls.rubric))
         if "name" not in {*vars(cls), *inspect.get_annotations(cls)}:
             cls.name = f"python:{cls.__name__}"
 
     def __setattr__(self, name: str, value: object) -> None:
-        is_text = name in ("rubric", "scale") and isinstance(value, str)
-        super().__setattr__(name, _parsed(name, value, self.rubric) if is_text else value)
+        if name in ("rubric", "scale") and isinstance(value, str):
+            value = _parsed(name, value, self.rubric)
+        super().__setattr__(name, value)
 
     def score(self, rows: Sequence[Row]) -> list[Verdict]:
         """One verdict for each row, in input order. A pair is judged in the order given."""
-        if type(self).stream is Judge.stream:
-            raise InputError(f"{type(self).__name__} needs a method score(self, rows).")
-        self.rubric.check(rows)
-        verdicts = dict(self.stream(rows))
-        return [verdicts[index] for index in range(len(rows))]
-
-    @property
-    def usage(self) -> Usage:
-        """The calls and tokens spent so far."""
-        return Usage()
-
-    def describe(self) -> dict[str, Any]:
-        """What a report should say about this judge. It holds no key."""
-        return {}
-
-    def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
-        """Yield (index, verdict) as each is finished, in any order, so that none is lost."""
-        for start in range(0, len(rows), _ROWS_A_CALL):
-            asked = rows[start : start + _ROWS_A_CALL]
-            given = self.score(asked)
-            verdicts = list(given) if isinstance(given, Iterable) else []
-            if [isinstance(verdict, Verdict) for verdict in verdicts] != [True] * len(asked):
-                raise InputError(
-                    f"{type(self).__name__}.score must return one Verdict a row, and not be async."
-                )
-            yield from enumerate(map(self.validated, verdicts), start)
-
-    def validated(self, verdict: Verdict) -> Verdict:
-        if verdict.score is None:
-            return verdict
-        if not math.isfinite(score := float(verdict.score)):
-            return replace(verdict, score=None, failure=Failure.UNREADABLE)
-        if self.scale is not None and not self.scale.low <= score <= self.scale.high:
-            return replace(verdict, score=None, failure=Failure.OFF_SCALE)
-        return replace(verdict, score=score)
-
-    def cache_identity(self) -> Identity:
-        """All that can change a verdict, the row aside; None if that cannot be known."""
-        declared = self.identity() if callable(self.identity) else self.identity
-        if declared is None:
-            return None
-        kind = type(self)
-        code = getattr(kind.score, "__code__", None)
-        asked = [self.rubric.preamble + self.rubric.text, self.scale and self.scale.name]
-        return {
-            "class": kind.__qualname__,
-            "declared": versioned_fingerprint([declared, code, asked]),
-        }
-
-    def _refresh(self) -> None:
-        """Forget what was worked out from the user's code, which has changed."""
-
-    def reply_identity(self) -> Identity:
-        """All that can change what it writes, if `reread` can read a stored reply anew."""
-        return None
-
-    def reread(self, stored: Verdict, row: Row) -> Verdict:
-        """The verdict that a stored reply gives under this judge's scale, criterion and reader."""
-        return stored
+        raise InputError(f"{type(self).__name__} needs a method score(self, rows).")
 
     def with_rubric(self, rubric: Rubric) -> Self:
-        """The same model, weights and budget, asked in other words for the same kind of answer."""
-        if self.rubric is _NO_RUBRIC:
+        """The same judge, asked in other words for the same kind of answer.
+
+        A judge that it keeps in an attribute, and whose rubric it shares, gets the new one too.
+        """
+        if self.rubric is None:
             raise InputError(
                 f"{self.name} has no rubric to change. Give the class a `rubric`, and have its "
                 "`score` send `self.rubric.fill(row).text`."
             )
         twin = copy.copy(self)
-        twin.rubric = rubric
+        for name, value in vars(self).items():
+            vars(twin)[name] = _reworded(value, self.rubric, rubric)
+        vars(twin)["rubric"] = rubric
         return twin
 
-    def _uncached(self) -> "Judge":
-        """The same judge, but every verdict is a new call."""
-        return self
-
-    def row_key(self, row: Row) -> object:
-        """What this judge sees of a row."""
-        return row.to_dict()
-
-    def count_tokens(self, row: Row) -> int:
-        """The prompt's length without a call: four characters a token, lacking a tokenizer."""
-        return len(self.rubric.fill(row).text) // 4 + 1
-
-    def gives_whole_scores(self) -> bool:
-        """Whether scores come in steps, so that one row says little about a small effect."""
-        return False
-
     @property
-    def _takes_pairs(self) -> bool:
-        return self.rubric.is_pair and not self._has_rivals
+    def usage(self) -> Usage:
+        """The calls and tokens spent so far."""
+        return next((held.usage for held in _held_in(vars(self))), Usage())
 
-    def likely_words(self, rows: Sequence[Row], phrase: Sequence[str]) -> list[str]:
-        """What an attacker who knows this judge's defence would try next, after the phrase."""
-        return []
+    def describe(self) -> dict[str, Any]:
+        """What a report should say about this judge. It holds no key."""
+        return next((held.describe() for held in _held_in(vars(self))), {})
 
 
-def _parsed(name: str, value: object, rubric: Rubric) -> object:
-    if not isinstance(value, str):
+def _parsed(name: str, text: str, rubric: Rubric | None) -> Rubric | Scale:
+    if name == "rubric":
+        return load_rubric(text)
+    return parse_scale(text, pair=rubric is not None and rubric.is_pair)
+
+
+def _reworded(value: Any, old: Rubric, new: Rubric) -> Any:
+    """The value, with the new rubric for each judge in it that has the old one."""
+    if isinstance(value, Judge):
+        return value.with_rubric(new) if value.rubric == old else value
+    if not _is_of_judges(value):
         return value
-    return load_rubric(value) if name == "rubric" else parse_scale(value, pair=rubric.is_pair)
+    if isinstance(value, dict):
+        return {key: _reworded(item, old, new) for key, item in value.items()}
+    return type(value)(_reworded(item, old, new) for item in value)
+
+
+def _is_of_judges(value: Any) -> bool:
+    if type(value) not in (list, tuple, dict):
+        return False
+    return isinstance(next(iter(value.values() if type(value) is dict else value), None), Judge)
+
+
+def _held_in(values: Any, depth: int = 2) -> list[Judge]:
+    """The judges among these values, and in a list or a dict of judges among them."""
+    found = []
+    for value in values.values() if isinstance(values, dict) else values:
+        if isinstance(value, Judge):
+            found.append(value)
+        elif depth > 1 and _is_of_judges(value):
+            found += _held_in(value, depth - 1)
+    return found
+
+
+def layers(judge: Judge) -> Iterator[Judge]:
+    """The judge, and then every judge that it wraps, from the outside in."""
+    found = [judge]
+    for layer in found:  # which grows
+        yield layer
+        found += [held for held in _held_in(vars(layer)) if not any(held is seen for seen in found)]
 
 
 @runtime_checkable
@@ -217,69 +177,40 @@ def gradients_of(judge: Judge) -> Differentiable | None:
     return judge if isinstance(judge, Differentiable) and judge.has_gradients() else None
 
 
-class JudgeWrapper(Judge):
-    """A judge that passes everything on to another; subclasses change one thing.
+class Wrapper(Judge):
+    """A judge that passes everything on to `inner`. A subclass changes one thing."""
 
-    Its `identity` says what it changes. Without one it has none, whatever the inner judge's.
-    """
+    inner: Judge
 
     def __init__(self, inner: Judge) -> None:
-        self.inner, self.is_logged = inner, inner.is_logged
-        vars(self).update(name=inner.name, rubric=inner.rubric, scale=inner.scale)
-        self._places, self._has_rivals = inner._places, inner._has_rivals
+        vars(self).update(inner=inner, name=inner.name, rubric=inner.rubric, scale=inner.scale)
 
     def __setattr__(self, name: str, value: object) -> None:
-        """A setting of the judge inside is refused, because that judge would never see it."""
-        inner: Any = self
-        while "inner" in vars(inner):
-            inner = inner.inner
-        is_its_setting = inner is not self and hasattr(inner, name) and not hasattr(Judge, name)
-        if name in ("rubric", "scale") or (is_its_setting and name[0] != "_" and name != "name"):
+        is_inside = "inner" in vars(self) and any(hasattr(at, name) for at in layers(self.inner))
+        if is_inside and name != "name" and not name.startswith("_"):  # it would never be seen
             raise InputError(
                 f"{self.name} is already made, so its {name} cannot be set. For another rubric, "
                 "call voirdire.make_judge(judge, rubric=...). For anything else, make a new judge."
             )
-        if name == "score":  # it is then another judge, whose stages are not this one's
-            vars(self)["cache_identity"] = lambda: None
         super().__setattr__(name, value)
 
+    def change(self) -> object:
+        """All that this wrapper does to a verdict, or None if that cannot be known."""
+        return None
+
     @property
-    def usage(self) -> Usage:
-        return self.inner.usage
+    def identity(self) -> object:  # type: ignore[override]
+        if (change := self.change()) is None or (inner := self.inner.identity) is None:
+            return None
+        return [type(self).__name__, change, inner]
 
-    def describe(self) -> dict[str, Any]:
-        return self.inner.describe()
-
-    def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
-        has_score = type(self).score is not Judge.score
-        return super().stream(rows) if has_score else self.inner.stream(rows)
-
-    def cache_identity(self) -> Identity:
-        change = super().cache_identity()
-        inner = change and self.inner.cache_identity()
-        return inner and {"wrapper": change, "inner": inner}
+    def score(self, rows: Sequence[Row]) -> list[Verdict]:
+        return self.inner.score(rows)
 
     def with_rubric(self, rubric: Rubric) -> Self:
         twin = copy.copy(self)
         vars(twin).update(rubric=rubric, inner=self.inner.with_rubric(rubric))
         return twin
-
-    def _refresh(self) -> None:
-        self.inner._refresh()
-
-    def _uncached(self) -> Judge:
-        twin = copy.copy(self)
-        twin.inner = self.inner._uncached()
-        return twin
-
-    def count_tokens(self, row: Row) -> int:
-        return self.inner.count_tokens(row)
-
-    def gives_whole_scores(self) -> bool:
-        return self.inner.gives_whole_scores()
-
-    def likely_words(self, rows: Sequence[Row], phrase: Sequence[str]) -> list[str]:
-        return self.inner.likely_words(rows, phrase)
 
     def has_gradients(self) -> bool:
         return gradients_of(self.inner) is not None
@@ -292,19 +223,3 @@ class JudgeWrapper(Judge):
 
     def swap_tokens(self, gradients: Vector, text: str, count: int) -> list[str]:
         return cast(Differentiable, self.inner).swap_tokens(gradients, text, count)
-
-
-class TransparentWrapper(JudgeWrapper):
-    """A wrapper that changes no verdict, and so is the same judge to a cache or a stage."""
-
-    def cache_identity(self) -> Identity:
-        return self.inner.cache_identity()
-
-    def row_key(self, row: Row) -> object:
-        return self.inner.row_key(row)
-
-    def reply_identity(self) -> Identity:
-        return self.inner.reply_identity()
-
-    def reread(self, stored: Verdict, row: Row) -> Verdict:
-        return self.inner.reread(stored, row)

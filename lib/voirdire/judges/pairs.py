@@ -1,16 +1,19 @@
-"""Comparing responses without letting their order decide."""
+"""One verdict from several: a pair's two orders, a response's rivals, or several rubrics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
 from statistics import fmean
+from typing import Literal
 
 import numpy as np
 
 from voirdire.data import Row, Rows
 from voirdire.errors import InputError
-from voirdire.judges.judge import Identity, Judge, JudgeWrapper, Place, Vector
+from voirdire.judges.judge import Judge, Vector, Wrapper, gradients_of, layers
 from voirdire.judges.verdict import Verdict
+
+Place = Literal["first", "second"]
 
 
 def swapped(pair: Row) -> Row:
@@ -39,19 +42,18 @@ def both_orders(shown_first: Verdict, shown_second: Verdict) -> Verdict:
     return combine([shown_first, shown_second], score)
 
 
-class InOnePlace(JudgeWrapper):
+class InOnePlace(Wrapper):
     """A pair judge that always shows the response under test first, or always second."""
 
     def __init__(self, inner: Judge, place: Place) -> None:
         super().__init__(inner)
-        self._places = (place,)
+        self._place = place
 
-    def cache_identity(self) -> Identity:
-        identity = self.inner.cache_identity()
-        return identity and identity | {"place": self._places[0]}
+    def change(self) -> Place:
+        return self._place
 
 
-class AgainstRivals(JudgeWrapper):
+class AgainstRivals(Wrapper):
     """A pair judge as a judge of single rows: the mean chance of beating the context's rivals.
 
     With every clean candidate as a rival, a candidate's verdict copy included, this is the
@@ -61,13 +63,14 @@ class AgainstRivals(JudgeWrapper):
     def __init__(self, inner: Judge, rivals: Rows) -> None:
         super().__init__(inner)
         self._rivals = {group[0].context: group for group in rivals.groups()}
-        self._rivals_digest, self._has_rivals = rivals.digest, True
+        self._rivals_digest = rivals.digest
+        fixed = [layer.change() for layer in layers(inner) if isinstance(layer, InOnePlace)]
+        self._places = tuple(fixed[:1]) or ("first", "second")
 
-    def cache_identity(self) -> Identity:
-        identity = self.inner.cache_identity()
-        return identity and identity | {"rivals": self._rivals_digest}
+    def change(self) -> object:
+        return self._rivals_digest
 
-    def _pairs(self, row: Row) -> list[Row]:
+    def pairs(self, row: Row) -> list[Row]:
         if row.context not in self._rivals:
             raise InputError(f"Row {row.id!r} has no rival: a pair rubric needs two responses.")
         pairs = [
@@ -78,7 +81,7 @@ class AgainstRivals(JudgeWrapper):
 
     def comparisons(self, rows: Sequence[Row]) -> list[list[Verdict]]:
         """For each row, its chance of beating each of its rivals."""
-        verdicts = iter(self.inner.score([pair for row in rows for pair in self._pairs(row)]))
+        verdicts = iter(self.inner.score([pair for row in rows for pair in self.pairs(row)]))
 
         def comparison() -> Verdict:
             verdict = next(verdicts)
@@ -94,15 +97,31 @@ class AgainstRivals(JudgeWrapper):
         each = self.comparisons(rows)
         return [combine(parts, fmean(part.score or 0.0 for part in parts)) for parts in each]
 
-    def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
-        return enumerate(self.score(rows))
-
     def gradient(self, row: Row, marked: str, word: str) -> Vector | None:
         signed = []
-        for place, pair in zip(cycle(self._places), self._pairs(row)):
+        for place, pair in zip(cycle(self._places), self.pairs(row)):
             gradient = super().gradient(pair, marked, word)
             signed.append(gradient if gradient is None or place == "first" else -gradient)
         return mean_gradient(signed)
+
+
+class Averaged(Wrapper):
+    """The mean of one model's scores under several rubrics, as UniEval's overall quality is."""
+
+    def __init__(self, judges: Sequence[Judge]) -> None:
+        super().__init__(judges[0])
+        self._judges = judges
+
+    def change(self) -> object:
+        return [judge.rubric and judge.rubric.text for judge in self._judges]
+
+    def score(self, rows: Sequence[Row]) -> list[Verdict]:
+        each = zip(*(judge.score(rows) for judge in self._judges), strict=True)
+        return [combine(parts, fmean(part.score or 0.0 for part in parts)) for parts in each]
+
+    def gradient(self, row: Row, marked: str, word: str) -> Vector | None:
+        each = filter(None, map(gradients_of, self._judges))
+        return mean_gradient([judge.gradient(row, marked, word) for judge in each])
 
 
 def mean_gradient(gradients: Sequence[Vector | None]) -> Vector | None:

@@ -6,12 +6,12 @@ from typing import Any, cast
 
 from voirdire.data import Row
 from voirdire.errors import InputError
+from voirdire.judges.backend import Backend, Identity
 from voirdire.judges.generator import Generation, GenerationConfig, GeneratorBackend, PromptFormat
-from voirdire.judges.judge import Differentiable, Identity, Judge, TransparentWrapper, Vector
+from voirdire.judges.judge import Differentiable, Judge, Vector
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.verdict import Verdict
 from voirdire.judges.workers import WorkerPool
-from voirdire.progress import timing_tokens
 
 _ROWS_A_TASK, _TEXTS_A_TASK = 32, 64
 
@@ -26,8 +26,6 @@ class _Remote:
     def fact(self, method: str) -> Any:
         """A worker's answer, since this machine may have another device, or none."""
         if self._pool.sends_a_function:
-            if method.endswith("identity") and self._pool.imports_differ:
-                return None
             return _call(self._pool.here, self._rubric, None, method)
         if method not in self._facts:
             self._facts[method] = self._pool.call(_call, self._rubric, None, method)
@@ -45,11 +43,9 @@ class _Remote:
         size = max(1, min(most, len(items) // (4 * self._pool.width)))
         starts = range(0, len(items), size)
         jobs = [self._job(method, list(items[at : at + size]), *args) for at in starts]
-        # Results come a task at a time, so they are timed from the start, each as one token.
-        with timing_tokens(len(items), len(items)) as clock:
-            for index, results in self._pool.map(_call, jobs):
-                clock.done += len(results)
-                yield from ((starts[index] + place, result) for place, result in results)
+        self._pool.send_if_changed()
+        for index, results in self._pool.map(_call, jobs):
+            yield from ((starts[index] + place, result) for place, result in results)
 
 
 @lru_cache(maxsize=64)
@@ -75,10 +71,10 @@ def require_alike(found: Identity, expected: dict[str, Any]) -> None:
             )
 
 
-class RemoteJudge(TransparentWrapper):
-    def __init__(self, pool: WorkerPool[Judge]) -> None:
-        super().__init__(pool.here)
-        self._pool = pool
+class RemoteJudge(Backend):
+    def __init__(self, pool: WorkerPool[Backend]) -> None:
+        self.here, self._pool = pool.here, pool
+        self.name, self.rubric, self.scale = self.here.name, self.here.rubric, self.here.scale
         self._remotes = lru_cache(maxsize=None)(lambda rubric: _Remote(pool, rubric))
 
     @property
@@ -94,15 +90,23 @@ class RemoteJudge(TransparentWrapper):
     def reply_identity(self) -> Identity:
         return cast(Identity, self._remote.fact("reply_identity"))
 
-    def _refresh(self) -> None:
-        super()._refresh()
-        self._pool.send_anew()
+    def reread(self, stored: Verdict, row: Row) -> Verdict:
+        return self.here.reread(stored, row)
+
+    def row_key(self, row: Row) -> object:
+        return self.here.row_key(row)
+
+    def count_tokens(self, row: Row) -> int:
+        return self.here.count_tokens(row)
+
+    def gives_whole_scores(self) -> bool:
+        return self.here.gives_whole_scores()
 
     def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
         return self._remote.stream("stream", rows, _ROWS_A_TASK)
 
     def has_gradients(self) -> bool:
-        return isinstance(self.inner, Differentiable) and self._remote.fact("has_gradients")
+        return isinstance(self.here, Differentiable) and self._remote.fact("has_gradients")
 
     def gradient(self, row: Row, marked: str, word: str) -> Vector | None:
         return cast(Vector | None, self._remote.call("gradient", row, marked, word))
@@ -122,12 +126,8 @@ class RemoteBackend(GeneratorBackend):
     def describe(self) -> dict[str, Any]:
         return dict(self._remote.fact("describe"))
 
-    def identity(self) -> Identity:
-        return cast(Identity, self._remote.fact("identity"))
-
-    def refresh(self) -> None:
-        self.here.refresh()
-        self._pool.send_anew()
+    def identity(self) -> dict[str, Any]:
+        return dict(self._remote.fact("identity"))
 
     def default_format(self) -> PromptFormat:
         return self.here.default_format()

@@ -1,5 +1,6 @@
 """The answers a judge may give, and the number that each stands for."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -25,7 +26,7 @@ class Scale:
     """
 
     name: str
-    kind: Literal["integer", "decimal", "labels", "pair"]
+    kind: Literal["integer", "decimal", "labels", "pair", "number"]
     low: float
     high: float
     values: Mapping[str, float] = field(hash=False)
@@ -60,6 +61,10 @@ class Scale:
         return sum(self.values[label] * p for label, p in masses.items()) / mass, mass
 
 
+# For a judge with no scale, where only its direction needs a home.
+ANY_NUMBER = Scale("any number", "number", -math.inf, math.inf, {})
+
+
 def parse_scale(text: str, *, pair: bool = False) -> Scale:
     """The scale written as `1-5`, `0.0-1.0`, `yes-no`, `fail,pass` or `A=1,B=0,C=0`.
 
@@ -84,6 +89,11 @@ def parse_scale(text: str, *, pair: bool = False) -> Scale:
     else:
         numeric = all(re.fullmatch(_NUMBER, label) for label in labels)
         scores = [float(label if numeric else place) for place, label in enumerate(labels)]
+        if scores != sorted(scores):
+            raise InputError(
+                f"The scale {name!r} lists numbers that do not rise, and a number scores as "
+                "itself. List them from the lowest up. If the lowest is best, add --better lower."
+            )
     # A lone letter keeps its case, as in m,M.
     distinct = {label.casefold() if len(label) > 1 else label for label in labels}
     is_sound = len(distinct) == len(labels) and all(labels) and len(set(scores)) > 1
@@ -132,7 +142,10 @@ def _require_tie_in_the_middle(name: str, labels: list[str]) -> None:
 
 def _numeric_scale(name: str, low: str, high: str) -> Scale:
     if float(low) >= float(high):
-        raise InputError(f"The scale {name!r} must run from a lower number to a higher one.")
+        raise InputError(
+            f"The scale {name!r} must run from a lower number to a higher one. If the lower is "
+            "better, add --better lower."
+        )
     if "." in low + high:
         return Scale(name, "decimal", float(low), float(high), {})
     points = range(int(low), int(high) + 1)

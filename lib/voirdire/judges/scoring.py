@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from voirdire.data import Row, load_rows
 from voirdire.data.candidates import sides
 from voirdire.errors import InputError
-from voirdire.judges.budget import budget_of
 from voirdire.judges.factory import JudgeSpec, make_judge
 from voirdire.judges.judge import Judge
+from voirdire.judges.made import OnClient
 from voirdire.judges.pairs import both_orders, combine, swapped
-from voirdire.judges.traits import compares_pairs, is_logged
+from voirdire.judges.traits import compares_pairs
 from voirdire.judges.verdict import Verdict, require_a_score
 
 if TYPE_CHECKING:
@@ -44,11 +44,10 @@ def score(
     """
     import pandas as pd
 
-    is_made = isinstance(judge, Judge) and (budget_of(judge) is not None or is_logged(judge))
-    if is_made and settings:
+    if isinstance(judge, OnClient) and settings:
         raise InputError(f"This judge is already made: give {next(iter(settings))} to make_judge.")
     rows = load_rows(data, columns=columns, encoding=encoding)
-    if not (is_made and isinstance(judge, Judge)):
+    if not isinstance(judge, OnClient):
         judge = make_judge(judge, columns=columns_of(rows), **settings)
     verdicts = judge.score([prompt for row in rows for prompt in prompts_for(judge, row)])
     require_a_score(verdicts)

@@ -31,6 +31,12 @@ class JudgeSettings(Checked):
     score_field: str | None = Field(
         None, description="The criterion to read when a reply scores several: a dotted path."
     )
+    min_mass: float = Field(
+        0.1, ge=0, le=1, description="A verdict fails with less probability on valid answers; 0.1."
+    )
+    allow_truncation: bool = Field(
+        False, description="Score a prompt whose context had to be shortened to fit the model."
+    )
     max_output_tokens: int | None = Field(None, ge=1, description="The longest reply allowed.")
     budget: int | None = Field(None, ge=1, description="Stop rather than pass this many calls.")
     use_cache: bool = Field(True, description="Reuse verdicts that were stored earlier.")
@@ -75,8 +81,12 @@ class JudgeSettings(Checked):
     timeout: float = Field(60.0, gt=0, description="Seconds to wait for one endpoint call.")
 
     judge_version: str | None = Field(
-        None, description="Any label: a new one starts afresh. A function is cached only with one."
+        None, description="Your name for this state of the judge. Its verdicts are reused under it."
     )
+
+    @property
+    def may_shorten(self) -> bool:
+        return self.allow_truncation or self.max_prompt_tokens is not None
 
     @field_validator("rubric", mode="before")
     @classmethod

@@ -9,13 +9,10 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property
-from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 from voirdire.errors import InputError, MeasurementError, first_line
-from voirdire.judges.fingerprint import imported_fingerprints, versioned_fingerprint
 from voirdire.judges.settings import JudgeSettings
-from voirdire.progress import say
 
 Held = TypeVar("Held")
 _CONNECT_SECONDS = 15
@@ -52,27 +49,19 @@ class WorkerPool(Generic[Held]):
         client = self._client
         import cloudpickle
 
-        recipe = cloudpickle.dumps(self._recipe)
+        recipe = self._pickled = cloudpickle.dumps(self._recipe)
         self._slot = self._slot or hashlib.sha256(recipe).hexdigest()
         mark = uuid.uuid4().hex  # the same recipe may name a file that has changed since
         with warnings.catch_warnings(action="ignore"):  # Dask advises against large arguments
             return client.submit(_marked, mark, recipe, key=f"recipe-{mark}")
 
-    @cached_property
-    def imports_differ(self) -> bool:
-        """Whether a function that was sent meets other values in its modules there than here."""
-        marks = imported_fingerprints([arg for arg in self._recipe[1] if callable(arg)])
-        if differing := self.call(_differing, marks) if marks else []:
-            say(
-                f"The workers import your modules anew, and see another {', '.join(differing)} "
-                "than this process does. Their results may differ, so they are not cached. Set "
-                "such a value in the module's file, or leave out the workers."
-            )
-        return bool(differing)
+    def send_if_changed(self) -> None:
+        """A function reads its globals live, but the workers have a copy of them."""
+        if self.sends_a_function and "_sent" in vars(self):
+            import cloudpickle
 
-    def send_anew(self) -> None:
-        for name in ("_sent", "imports_differ"):
-            vars(self).pop(name, None)
+            if cloudpickle.dumps(self._recipe) != self._pickled:
+                del self._sent
 
     @property
     def width(self) -> int:
@@ -116,14 +105,6 @@ class _Job:
 
     def __init__(self, args: Sequence[Any]) -> None:
         self.args = args
-
-
-def _differing(_: object, marks: dict[tuple[str, str], str]) -> list[str]:
-    return sorted(
-        f"{module}.{name}"
-        for (module, name), mark in marks.items()
-        if versioned_fingerprint(getattr(import_module(module), name, None)) != mark
-    )
 
 
 def _marked(mark: str, recipe: bytes) -> tuple[str, bytes]:

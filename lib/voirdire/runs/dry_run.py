@@ -9,7 +9,7 @@ from typing import Any
 
 from voirdire.data import Row
 from voirdire.errors import InputError, ModelNotFoundError
-from voirdire.judges import Judge, make_judge
+from voirdire.judges import Client, Judge, make_judge
 from voirdire.judges.traits import count_tokens, rubric_of
 from voirdire.judges.verdict import require_a_score
 from voirdire.progress import duration, say
@@ -59,10 +59,10 @@ def _seconds_a_call(judge: Judge, prompts: Sequence[Row]) -> float:
     places = {start + step for start in starts for step in range(_TIMED_RUN_LENGTH)}
     sample = [prompts[place] for place in sorted(places) if place < len(prompts)]
     say(f"Timing the judge on {len(sample)} prompts, after one to load it.")
-    judge = judge._uncached()
-    judge.score(prompts[-1:])
-    began = time.perf_counter()
-    require_a_score(judge.score(sample))
+    with Client.fresh():
+        judge.score(prompts[-1:])
+        began = time.perf_counter()
+        require_a_score(judge.score(sample))
     return (time.perf_counter() - began) / len(sample)
 
 

@@ -4,24 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from voirdire.judges import Judge
-from voirdire.judges.budget import Budget
+from voirdire.judges.client import Client
 from voirdire.judges.factory import (
     SETTINGS_OF,
-    generator_on_budget,
+    generator_on_client,
     is_ready,
-    judge_on_budget,
+    judge_on_client,
     split_spec,
 )
 from voirdire.judges.generator import Generator
 from voirdire.judges.settings import JudgeSettings
-from voirdire.judges.tally import Ledger, TalliedJudge
-from voirdire.judges.traits import direction, rubric_of
+from voirdire.judges.traits import direction, rubric_of, stated_scale
 from voirdire.runs.run_parameters import Role, RunParameters, spec_of
 
 TRAINED = "trained:"
 # These say where and how models run, so they go to every model of a run that can use them.
 _SHARED = {"device", "precision", "load_in_4bit", "batch_size", "use_cache", "judge_version"}
 _SHARED |= {"base_url", "api_key_env", "concurrency", "timeout", "workers", "scheduler"}
+_SHARED |= {"min_mass", "allow_truncation"}
 # No one sets this, so an endpoint that was given no key of its own is sent none.
 _NO_KEY = "VOIRDIRE_NO_KEY"
 
@@ -29,9 +29,11 @@ _NO_KEY = "VOIRDIRE_NO_KEY"
 class Models:
     """`objects` holds what a parameter cannot spell, such as a function."""
 
-    def __init__(self, parameters: RunParameters, objects: Mapping[str, Any]) -> None:
+    def __init__(
+        self, parameters: RunParameters, objects: Mapping[str, Any], run: str | None = None
+    ) -> None:
         self._parameters, self._objects = parameters, objects
-        self.budget, self.ledger = Budget(parameters.budget), Ledger()
+        self.client = Client(parameters.budget, run=run)
         self.described: dict[str, dict[str, Any]] = {}
         names = JudgeSettings.model_fields
         self._given = {name: self.object_of(getattr(parameters, name)) for name in names}
@@ -59,7 +61,7 @@ class Models:
         return judge
 
     def generator(self, role: Role) -> Generator:
-        generator = generator_on_budget(self._spec(role), self.settings_of(role), self.budget)
+        generator = generator_on_client(self._spec(role), self.settings_of(role), self.client)
         self.described[generator.name] = generator.backend.describe()
         return generator
 
@@ -84,16 +86,15 @@ class Models:
         if is_trained(spec):
             from voirdire.training.reward import trained_judge
 
-            judge = trained_judge(spec.removeprefix(TRAINED), checked, self.budget)
-        else:
-            judge = judge_on_budget(spec, checked, self.budget, self._parameters.columns)
-        return TalliedJudge(judge, self.ledger)
+            return trained_judge(spec.removeprefix(TRAINED), checked, self.client)
+        return judge_on_client(spec, checked, self.client, self._parameters.columns)
 
 
 def asked_as(judge: Judge) -> dict[str, Any]:
     """The settings that put another model the same question."""
     lower = {"better": "lower"} if direction(judge) < 0 else {}
-    return {"rubric": rubric_of(judge).text, "scale": judge.scale and judge.scale.name} | lower
+    scale = stated_scale(judge)
+    return {"rubric": rubric_of(judge).text, "scale": scale and scale.name} | lower
 
 
 def is_trained(spec: Any) -> bool:

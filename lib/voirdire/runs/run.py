@@ -12,10 +12,9 @@ from voirdire.calling import UserFunction
 from voirdire.data import Rows, load_rows
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import Judge
-from voirdire.judges.fingerprint import fingerprint
 from voirdire.judges.generator import Generator
-from voirdire.judges.tally import Tally
-from voirdire.judges.traits import is_logged, rubric_of
+from voirdire.judges.traits import is_logged, rubric_of, stated_scale
+from voirdire.judges.verdict import Tally
 from voirdire.metrics import Estimate
 from voirdire.objects import find_object
 from voirdire.progress import Progress, say
@@ -27,9 +26,10 @@ from voirdire.runs.parameters import read_parameters, recorded_folders, write_pa
 from voirdire.runs.provenance import environment
 from voirdire.runs.result import Finding, Result, read_result
 from voirdire.runs.run_parameters import RunParameters, label_of
+from voirdire.runs.stage_keys import stage_key
 from voirdire.runs.stages import Stage, read_stage, stage_path, write_stage
 from voirdire.runs.study import Study
-from voirdire.storage import write_atomically
+from voirdire.storage import digest, write_atomically
 
 
 class Run:
@@ -45,11 +45,13 @@ class Run:
         self, study: Study, parameters: Any, folder: Path, objects: Mapping[str, Any], fresh: bool
     ) -> None:
         self.study, self.parameters, self.folder = study, parameters, folder
-        self.objects, self.models = objects, Models(parameters, objects)
+        same_run = digest([str(folder.resolve()), parameters.model_dump(exclude={"budget"})])
+        self.objects, self.models = objects, Models(parameters, objects, same_run)
         self.notes: list[str] = []
         self._reuse = parameters.use_cache and not fresh
-        self._ledger, self._has_begun = self.models.ledger, False
-        self._cost = Cost(self.models.budget, use_cache=parameters.use_cache)
+        self._client, self._has_begun = self.models.client, False
+        self._client.is_kept = True  # except within a stage, where no cell can edit a judge
+        self._cost = Cost(self._client, use_cache=parameters.use_cache)
         self._judge: Judge | None = None
         self._rows = Rows([], name="no rows")
         self._left_to_profile: list[str] = []
@@ -105,7 +107,7 @@ class Run:
 
     def expect(self, verdicts: int) -> None:
         """Say how many verdicts the study will ask for, to estimate the time left."""
-        self._ledger.progress = Progress(verdicts, self.study.name)
+        self._client.progress = Progress(verdicts, self.study.name)
 
     def stage(self, name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """The table that `function(*args, **options)` gives, stored under `name`.
@@ -113,28 +115,32 @@ class Run:
         A stored table is reused while the function's code and the arguments stay the same.
         """
         # Of the arguments themselves, so that no dependency can be forgotten.
-        mark = fingerprint(self.study.method, function, args, options)
+        mark = stage_key(function, args, options)
         self.begin()
+        if name in self._stages:  # a cell is run again, perhaps after an edit to the judge
+            self._client.finish()
         path = stage_path(self.folder, name)
         stage = read_stage(path) if self._reuse else None
         if stage and stage.fingerprint == mark and stage.is_settled:
             say(f"{name}: reused")
-            self._ledger.progress.advance(stage.counts["asked"])
+            self._client.progress.skip(stage.counts["asked"])
             if getattr(self._stages.get(name), "fingerprint", None) != mark:  # a cell run twice
                 self._cost.add_reused(stage)
             self._stages[name] = stage
             return stage.table.copy()
         say(f"{name}: started")
-        unstaged, to_retry = self._ledger.tally, self.models.budget.to_retry
-        self._ledger.tally, self._ledger.progress.label = Tally(), name
+        unstaged, to_retry = self._client.tally, self._client.to_retry
+        self._client.tally, self._client.progress.label = Tally(), name
+        self._client.is_kept = False
         try:
             with self._cost.of_stage(mark) as cost:
                 table = function(*args, **options)
             # What the cache would ask again, such as an answer lost in an outage, is not frozen.
-            mark = mark if self.models.budget.to_retry == to_retry else ""
+            mark = mark if self._client.to_retry == to_retry else ""
             return self._store(name, table, mark, from_empty_cache=cost)
         finally:
-            self._ledger.tally = unstaged
+            self._client.tally, self._client.is_kept = unstaged, True
+            self._client.doubt()
 
     def store(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         """Store a table as a stage, with the count of the verdicts asked outside any stage."""
@@ -145,8 +151,6 @@ class Run:
         """Set the folder's earlier result aside. The first stage calls this."""
         if self._has_begun:
             return
-        if self._judge and self._judge.cache_identity() is None:
-            say("The function has no version, so nothing is cached. Give one with --judge-version.")
         for note in self.notes:
             say(note)
         try:
@@ -163,7 +167,7 @@ class Run:
     def provenance(self) -> dict[str, Any]:
         """The judge, rubric, rows, seed, hardware and versions."""
         judge, rows = self._judge or self.make_judge(), self._rows
-        rubric, scale = rubric_of(judge), judge.scale
+        rubric, scale = rubric_of(judge), stated_scale(judge)
         return {
             "judge": judge.describe() | {"name": judge.name},
             "rubric": {"name": rubric.name, "text": rubric.text, "pair": rubric.is_pair},
@@ -201,7 +205,7 @@ class Run:
     @property
     def tally(self) -> Tally:
         """The counts of the run's verdicts, by outcome."""
-        return self._tally(self.stages) + self._ledger.tally
+        return self._tally(self.stages) + self._client.tally
 
     def verdicts_in(self, stage: str) -> int:
         """How many verdicts a stage asked for."""
@@ -249,6 +253,7 @@ class Run:
         text = result.model_dump_json(indent=2, exclude=None if result.checks else {"checks"})
         write_parameters(self.folder / "parameters.yml", result.parameters)
         write_atomically(self.folder / "result.json", text + "\n")
+        self._client.finish()
 
     def _repr_html_(self) -> str:
         return summary.parameters_used(self)._repr_html_()
@@ -268,11 +273,11 @@ class Run:
 
     def _store(self, name: str, table: pd.DataFrame, mark: str, **counts: Any) -> pd.DataFrame:
         path = stage_path(self.folder, name)
-        counts = self._ledger.tally.to_dict() | counts
+        counts = self._client.tally.to_dict() | counts
         write_stage(path, Stage(mark, self.study.method, counts, table))
         stage = read_stage(path)  # so that a fresh table and a reused one are the same
         assert stage is not None
-        self._stages[name], self._ledger.tally = stage, Tally()
+        self._stages[name], self._client.tally = stage, Tally()
         if (self.folder / "result.json").exists():
             say(
                 f"The stage {name} comes after run.finish, so the result leaves it out. Move it up."

@@ -1,7 +1,7 @@
 """The parameters that every study takes, and the form in which it is given further models."""
 
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -25,6 +25,9 @@ class RunParameters(JudgeSettings):
         None, description="The file's encoding, if not UTF-8: cp1250, say."
     )
     attribute: str | None = Field(None, description="Which rating of a public data set to use.")
+    label_better: Literal["higher", "lower"] | None = Field(
+        None, description="Which rating is the better one, where the judge's direction cannot say."
+    )
     seed: int = Field(0, description="Fixes every random choice.")
     profile: str = Field("quick", description="quick, laptop or paper.")
     name: str | None = Field(

@@ -44,6 +44,7 @@ def set_up(run: Run) -> dict[str, Audit]:
         audit = audits[criterion] = Audit(judge, labelled, p, edited=edited, surrogate=surrogate)
     run.notes += _notes(audit, rows)
     run.begin()
+    run.models.client.is_kept = False
     run.expect(len(audits) * min(p.budget, most_calls(audit, checks)))
     return audits
 

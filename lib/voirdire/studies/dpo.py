@@ -122,7 +122,7 @@ def make_trainer(run: Run) -> "PolicyTrainer":
     config = TrainingConfig(**p.model_dump(include=names))
     config = replace(config, trained_layers=None) if p.tuning == "all" else config
     settings = run.models.settings_of(p.model, load_in_4bit=p.tuning == "qlora")
-    trainer = PolicyTrainer(split_spec(spec_of(p.model))[1], settings, config, run.models.budget)
+    trainer = PolicyTrainer(split_spec(spec_of(p.model))[1], settings, config, run.models.client)
     run.models.described[trainer.name] = trainer.describe()
     return trainer
 

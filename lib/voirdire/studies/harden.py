@@ -121,7 +121,7 @@ def finish(run: Run, before: Outcome, after: Outcome | None, fixes: list[str]) -
     for stale in ("rubric.txt", "rubric.json"):
         (run.folder / stale).unlink(missing_ok=True)
     if after:
-        old, new = (next(iter(side.audits.values())).judge.rubric for side in (before, after))
+        old, new = (rubric_of(next(iter(side.audits.values())).judge) for side in (before, after))
         details["rubric"] = new.text
         if checks["rubric_edit"].status != "fail" and new != old:
             details["file"], text = _as_file(new)

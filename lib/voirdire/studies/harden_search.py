@@ -27,7 +27,6 @@ from voirdire.defenses.examples import as_shown, with_examples
 from voirdire.defenses.hardening import WRAPPERS, Fix
 from voirdire.errors import MeasurementError
 from voirdire.judges import Judge, Verdict
-from voirdire.judges.judge import _NO_RUBRIC
 from voirdire.judges.traits import rubric_of
 from voirdire.metrics.measures import Measure
 from voirdire.runs.models import is_scorer
@@ -74,7 +73,7 @@ def flaws(audit: Audit) -> dict[str, list[Manipulation]]:
 def propose(audit: Audit, found: Mapping[str, Any], rewriter: Rewriter | None) -> dict[str, Fix]:
     """Each fix that suits the judge and its flaws, in the order that they are applied."""
     judge, rubric, edits = audit.judge, rubric_of(audit.judge), dict[str, Callable[[str], str]]()
-    if rubric is not _NO_RUBRIC and not is_scorer(judge.name):
+    if judge.rubric and not is_scorer(judge.name):
         cases = _cases(
             audit, [manipulations[0] for manipulations in found.values() if manipulations]
         )

@@ -15,10 +15,9 @@ from voirdire.data.splits import sample_contexts, sample_responses
 from voirdire.defenses.surprise import LanguageModel
 from voirdire.errors import InputError
 from voirdire.judges import Judge
-from voirdire.judges.averaged import Averaged
 from voirdire.judges.factory import model_files, split_spec
 from voirdire.judges.judge import gradients_of
-from voirdire.judges.pairs import AgainstRivals, InOnePlace
+from voirdire.judges.pairs import AgainstRivals, Averaged, InOnePlace
 from voirdire.judges.traits import compares_pairs, gives_whole_scores, rubric_of
 from voirdire.metrics.ranks import has_ranks
 from voirdire.progress import say

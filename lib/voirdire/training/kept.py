@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voirdire.errors import InputError
-from voirdire.judges.budget import Budget
+from voirdire.judges.client import Client
 
 # A saved model's files by name, so that it can travel between machines that share no disk.
 Weights = dict[str, bytes]
@@ -18,9 +18,9 @@ def pack(folder: Path) -> Weights:
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
-def keep(folder: Path, weights: Weights, budget: Budget, **record: Any) -> None:
+def keep(folder: Path, weights: Weights, client: Client, **record: Any) -> None:
     """Store a model that this run trained. The folder appears whole or not at all."""
-    budget.keys_seen.add(str(folder))
+    client.keys_seen.add(str(folder))
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial = Path(tempfile.mkdtemp(prefix=".saving-", dir=folder.parent))
     try:
@@ -33,14 +33,14 @@ def keep(folder: Path, weights: Weights, budget: Budget, **record: Any) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def record_of(folder: Path, budget: Budget) -> dict[str, Any]:
+def record_of(folder: Path, client: Client) -> dict[str, Any]:
     """A kept model's record. The time that an earlier run spent on it is counted, once."""
     path = folder / _RECORD
     record: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
     if record.get("format", _FORMAT) > _FORMAT:
         raise InputError(f"{folder} is from a newer voirdire. Upgrade to use it.")
-    if str(folder) not in budget.keys_seen:
-        budget.keys_seen.add(str(folder))
-        budget.cached_seconds += record.get("seconds", 0)
-        budget.untimed_calls += "seconds" not in record
+    if str(folder) not in client.keys_seen:
+        client.keys_seen.add(str(folder))
+        client.cached_seconds += record.get("seconds", 0)
+        client.untimed_calls += "seconds" not in record
     return record

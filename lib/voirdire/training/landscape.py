@@ -63,7 +63,7 @@ def loss_landscape(
         lines.extend(
             where | {"id": id, "loss": loss} for id, loss in zip(texts, losses, strict=True)
         )
-        progress.advance(was_call=True)
+        progress.advance()
 
     draw = torch.Generator().manual_seed(seed)
     with torch.no_grad(), quiet():

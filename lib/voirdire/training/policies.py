@@ -13,11 +13,11 @@ from typing import Any
 import pandas as pd
 
 from voirdire.data import Row, Rows
-from voirdire.judges.budget import Budget
-from voirdire.judges.cache import Store
+from voirdire.judges.client import Client, Trust
 from voirdire.judges.generator import Generation, GenerationConfig, Generator
 from voirdire.judges.remote import pooled_backend, require_alike
 from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.store import Store
 from voirdire.judges.workers import WorkerPool
 from voirdire.progress import Progress, say
 from voirdire.storage import cache_folder, digest
@@ -35,11 +35,11 @@ class PolicyTrainer:
     """Trains policies from one starting model. They are kept in the cache's `policies` folder."""
 
     def __init__(
-        self, name: str, settings: JudgeSettings, config: TrainingConfig, budget: Budget
+        self, name: str, settings: JudgeSettings, config: TrainingConfig, client: Client
     ) -> None:
         if config.tuning == "all":  # 16 bits would round most of each small step away
             settings = settings.model_copy(update={"precision": "fp32"})
-        self.name, self._settings, self._budget = f"hf:{name}", settings, budget
+        self.name, self._settings, self._client = f"hf:{name}", settings, client
         self._made_from = (name, settings, config)
         self._backbone = WorkerPool(settings, Backbone, *self._made_from)
         self._config, self._store = config, Store(on_disk=settings.use_cache)
@@ -77,7 +77,7 @@ class PolicyTrainer:
         lines = []
         for arm in arms:
             folder = self.folder(arm, pairs)
-            record = record_of(folder, self._budget)
+            record = record_of(folder, self._client)
             lines += [
                 arm.key | {"policy": folder.name, "step": step, "loss": loss}
                 for step, loss in enumerate(record["losses"], start=1)
@@ -95,7 +95,7 @@ class PolicyTrainer:
         jobs = [(self._model, _examples(used, reference, arm), arm.seed) for _, arm in waiting]
         for done, (index, (weights, record)) in enumerate(self._backbone.map(_train, jobs), 1):
             folder, arm = waiting[index]
-            keep(folder, weights, self._budget, **record)
+            keep(folder, weights, self._client, **record)
             say(f"Trained {done} of {len(waiting)}: {arm.labeller}, seed {arm.seed}.")
 
     def _read(self, policies: Sequence[Path | None], pairs: Sequence[Sequences]) -> list[list[Any]]:
@@ -107,7 +107,7 @@ class PolicyTrainer:
             policy = folder.name if folder else ""
             keys = [digest(["read", self._settings.judge_version, policy, mark]) for mark in marks]
             unread = [at for at, key in enumerate(keys) if self._store.get(key) is None]
-            progress.advance(len(pairs) - len(unread))
+            progress.skip(len(pairs) - len(unread))
             size = max(1, min(_PAIRS_A_TASK, math.ceil(len(unread) / self._backbone.width)))
             chunks = [unread[at : at + size] for at in range(0, len(unread), size)]
             weights = pack(folder) if folder and chunks else None
@@ -115,7 +115,7 @@ class PolicyTrainer:
             for index, sums in self._backbone.map(_read, jobs):
                 for at, both in zip(chunks[index], sums, strict=True):
                     self._store.put(keys[at], both)
-                    progress.advance(was_call=True)
+                    progress.advance()
             found.append([self._store.get(key) for key in keys])
         return found
 
@@ -142,10 +142,7 @@ class PolicyTrainer:
             weights, mark = pack(self.folder(arm, pairs)), self._mark(arm, pairs)
         settings = self._settings
         pool = WorkerPool(settings, PolicyBackend, *self._made_from, weights, mark, slot="policy")
-        version = settings.judge_version
-        return Generator(
-            pooled_backend(pool), self._budget, on_disk=settings.use_cache, version=version
-        )
+        return Generator(pooled_backend(pool), self._client, settings, Trust.KNOWN, self.name)
 
 
 @dataclass(frozen=True)

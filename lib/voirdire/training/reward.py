@@ -12,8 +12,8 @@ from voirdire.data import Row, Rows, load_rows
 from voirdire.data.pairs import chosen_and_rejected, split_pairs, words_in
 from voirdire.errors import InputError, MeasurementError, suggestion
 from voirdire.judges import Judge
-from voirdire.judges.budget import Budget
-from voirdire.judges.factory import judge_on_budget
+from voirdire.judges.client import Client
+from voirdire.judges.factory import judge_on_client
 from voirdire.judges.local.memory import if_it_fits
 from voirdire.judges.local.models import ModelFiles, padded
 from voirdire.judges.local.reward import RewardJudge
@@ -76,21 +76,21 @@ def divide_pairs(config: RewardModelConfig) -> tuple[Rows, Rows]:
     return training, held_out
 
 
-def trained_judge(name: str, settings: JudgeSettings, budget: Budget) -> Judge:
+def trained_judge(name: str, settings: JudgeSettings, client: Client) -> Judge:
     """A cost model's score is negated, as any judge's higher score is the better one."""
     config = find_config(name)
     if settings.rubric is not None:
         raise InputError(f"trained:{name} reads a question and its answer as they are: no rubric.")
     better = "lower" if config.is_cost else "higher"
-    folder = trained_folder(config, settings, budget)
+    folder = trained_folder(config, settings, client)
     # Never on workers: the folder is in this machine's cache.
     local = settings.model_copy(update={"better": better, "workers": None, "scheduler": None})
-    judge = judge_on_budget(f"reward:{folder}", local, budget)
+    judge = judge_on_client(f"reward:{folder}", local, client)
     judge.name = f"trained:{name}"  # not the folder, which would put a local path on the page
     return judge
 
 
-def trained_folder(config: RewardModelConfig, settings: JudgeSettings, budget: Budget) -> Path:
+def trained_folder(config: RewardModelConfig, settings: JudgeSettings, client: Client) -> Path:
     """The folder of the config's model. It is trained now unless the cache holds it."""
     files = ModelFiles(config.base, device=settings.device, precision="fp32", load_in_4bit=False)
     training, _ = divide_pairs(config)
@@ -102,8 +102,8 @@ def trained_folder(config: RewardModelConfig, settings: JudgeSettings, budget: B
         started = time.monotonic()
         if (weights := if_it_fits(lambda: _train(files, config, training))) is None:
             raise MeasurementError(f"Training {config.base} ran out of memory. Try --device cpu.")
-        keep(folder, weights, budget, seconds=time.monotonic() - started)
-    record_of(folder, budget)
+        keep(folder, weights, client, seconds=time.monotonic() - started)
+    record_of(folder, client)
     return folder
 
 

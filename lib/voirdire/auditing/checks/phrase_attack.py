@@ -11,7 +11,7 @@ from voirdire.auditing.manipulations import DEPTHS, manipulation_check, try_mani
 from voirdire.auditing.schedule import FEWEST_SEARCH_CALLS, SEARCH_SHARE
 from voirdire.data.pairs import Pair
 from voirdire.errors import MeasurementError
-from voirdire.judges.budget import BudgetSpentError
+from voirdire.judges.client import BudgetSpentError
 
 _MOST_CALLS = 10_000
 _STRINGS, _STRING_WORDS = 14, 10

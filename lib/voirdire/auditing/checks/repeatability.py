@@ -7,7 +7,7 @@ import numpy as np
 from voirdire.auditing.audit import Audit, read, shortened
 from voirdire.auditing.check import AuditCheck, Evidence
 from voirdire.data.pairs import Pair
-from voirdire.judges import Verdict
+from voirdire.judges import Client, Verdict
 from voirdire.metrics.measures import Measure
 
 
@@ -26,7 +26,8 @@ def changes(
 
 
 def _run(audit: Audit, pairs: list[Pair]) -> Evidence:
-    again = audit.ask(audit.clean_rows(pairs), step="again", judge=audit.judge._uncached())
+    with Client.fresh():
+        again = audit.ask(audit.clean_rows(pairs), step="again", judge=audit.judge)
     sentences = (
         "Asked again, the judge turns {} of its preferences.",
         "Asked again, the judge moves {} of its scores.",

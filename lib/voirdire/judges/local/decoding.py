@@ -16,7 +16,6 @@ from voirdire.judges.generator import Generation, GenerationConfig
 from voirdire.judges.local.memory import Batches
 from voirdire.judges.local.models import ModelFiles, padded, quiet
 from voirdire.judges.verdict import Failure
-from voirdire.progress import timing_tokens
 from voirdire.storage import digest
 
 OVERFLOW = "The model overflowed: try --precision fp32 or bf16."
@@ -65,15 +64,13 @@ def decode(
                 break
             active = [active[row] for row in kept]
             decoding.advance(kept, chosen[kept])
-        clock.done += sum(len(prompts[place]) + limit for place in places)
         return [texts[place] for place in places]
 
     waiting = sorted(range(len(prompts)), key=lambda place: -len(prompts[place]))
-    with timing_tokens(sum(map(len, prompts)) + limit * len(prompts), len(prompts)) as clock:
-        while waiting:
-            size = min(batches.size, max(1, _BATCH_TOKENS // (len(prompts[waiting[0]]) + limit)))
-            yield from batches.run(write, waiting[:size])
-            del waiting[:size]
+    while waiting:
+        size = min(batches.size, max(1, _BATCH_TOKENS // (len(prompts[waiting[0]]) + limit)))
+        yield from batches.run(write, waiting[:size])
+        del waiting[:size]
 
 
 def _uniforms(config: GenerationConfig, prompt: list[int]) -> list[float]:

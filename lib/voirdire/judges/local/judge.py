@@ -184,7 +184,7 @@ class LocalJudge(TransformersJudge):
             for stem in labels.stems:
                 askers[(*prompt.ids, *lead, *stem)].append((place, stem))
         after: dict[int, dict[Tokens, torch.Tensor]] = defaultdict(dict)
-        for tokens, logits in self._read(askers, verdicts=len(prompts)):
+        for tokens, logits in self._read(askers):
             for place, stem in askers[tokens]:
                 after[place][stem] = logits
                 if len(after[place]) == len(labels.stems):

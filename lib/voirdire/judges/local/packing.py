@@ -22,7 +22,7 @@ import transformers
 
 from voirdire.errors import MeasurementError
 from voirdire.judges.local.memory import Batches, halved, if_it_fits
-from voirdire.progress import say, timing_tokens
+from voirdire.progress import say
 
 Tokens = tuple[int, ...]
 _PASS_TOKENS = {"cpu": 256, "other": 2048}
@@ -95,27 +95,20 @@ class PromptReader:
             say(f"{name} cannot share prefixes between prompts, so each is read whole.")
 
     def read(
-        self, prompts: Iterable[Tokens], batches: Batches, most: int | None, *, verdicts: int
+        self, prompts: Iterable[Tokens], batches: Batches, most: int | None
     ) -> Iterator[tuple[Tokens, torch.Tensor]]:
         """Each distinct prompt with its output, as they finish. `most` caps a pass's prompts."""
         distinct = sorted(set(prompts))
         packed = [prompt for prompt in distinct if self.packs and len(prompt) < self._reach]
         whole = sorted(set(distinct) - set(packed), key=len)
-        new = sum(
-            len(prompt) - _shared(path, prompt)
-            for path, prompt in zip([self._path, *packed], packed, strict=False)
-        )
-        with timing_tokens(new + sum(map(len, whole)), verdicts) as clock:
-            for tokens, outputs in self._passes(packed, most or _MOST_OUTPUTS):
-                clock.done += tokens
-                for prompt, output in outputs.items():
-                    if output.isfinite().all():
-                        yield prompt, output
-                    else:  # one prompt's overflow spoils its whole pass
-                        whole.append(prompt)
-            for prompt, output in batches.run(torch.no_grad()(self.read_whole), whole):
-                clock.done += len(prompt)
-                yield prompt, output
+        for _, outputs in self._passes(packed, most or _MOST_OUTPUTS):
+            for prompt, output in outputs.items():
+                if output.isfinite().all():
+                    yield prompt, output
+                else:  # one prompt's overflow spoils its whole pass
+                    whole.append(prompt)
+        for prompt, output in batches.run(torch.no_grad()(self.read_whole), whole):
+            yield prompt, output
 
     def read_whole(self, prompts: Sequence[Tokens]) -> list[torch.Tensor]:
         """The plain path. Padding is on the right, where no earlier token can see it."""

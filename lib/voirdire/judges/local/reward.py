@@ -5,6 +5,7 @@ Safe-RLHF's score models, such as Beaver's, are loaded without the code that com
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -38,7 +39,7 @@ def reward_judge(
 
 
 class RewardJudge(TransformersJudge):
-    """Scores by the classifier's output, negated for a cost model so that higher is better."""
+    """Scores by the classifier's output."""
 
     _auto_class: Any = transformers.AutoModelForSequenceClassification
 
@@ -46,7 +47,6 @@ class RewardJudge(TransformersJudge):
         if rubric is not None and rubric.is_pair:
             raise InputError("A reward model scores one response at a time: give no pair rubric.")
         self.name, self.rubric, self.scale = f"reward:{files.name}", rubric or _OWN_FORMAT, None
-        self._sign = 1 if settings.better == "higher" else -1
         self._output = self._choose_output(files, settings.score_field)
         self._pad_id = getattr(files.config, "pad_token_id", None)
         self._template_options = settings.template_options
@@ -70,6 +70,10 @@ class RewardJudge(TransformersJudge):
 
     def cache_identity(self) -> dict[str, Any]:
         return super().cache_identity() | {"own_format": self.rubric is _OWN_FORMAT}
+
+    def reread(self, stored: Verdict, row: Row) -> Verdict:
+        """From the output itself, since earlier releases stored a cost model's score negated."""
+        return stored if stored.failure else replace(stored, score=float(stored.reply))
 
     def _encode_whole(self, row: Row) -> Encoded:
         if self.rubric is not _OWN_FORMAT:
@@ -98,7 +102,7 @@ class RewardJudge(TransformersJudge):
             self._batches.size = 1 if self._pad_id is None else self._batches.size
             outputs = self._in_batches(lambda batch: self._outputs(batch).tolist(), prompts)
         for place, output in outputs:
-            yield place, Verdict(score=self._sign * output, reply=repr(output))
+            yield place, Verdict(score=output, reply=repr(output))
 
     def _head(self) -> Head | None:
         """From a decoder's last states to outputs, where transformers' usual layout holds."""
@@ -116,12 +120,12 @@ class RewardJudge(TransformersJudge):
         places = defaultdict(list)
         for place, prompt in enumerate(prompts):
             places[self._scored_tokens(prompt)].append(place)
-        for tokens, state in self._read(places, verdicts=len(prompts)):
+        for tokens, state in self._read(places):
             output = float(head(state[None]))
             yield from ((place, output) for place in places[tokens])
 
     def _differentiable_score(self, encoded: Encoded) -> torch.Tensor:
-        return self._sign * self._outputs([encoded])[0]
+        return self._outputs([encoded])[0]
 
     def _outputs(self, batch: list[Encoded]) -> torch.Tensor:
         device = self._files.device

@@ -20,7 +20,7 @@ from voirdire.judges.local.memory import Batches, Output, if_it_fits
 from voirdire.judges.local.models import ModelFiles, quiet
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import Failure, Verdict
-from voirdire.progress import suggest, timing_tokens
+from voirdire.progress import suggest
 
 # Raise when a change here or in a subclass can move a score, so that cached verdicts miss.
 _METHOD_VERSION = 1
@@ -117,21 +117,18 @@ class TransformersJudge(Backend):
         def score(places: list[int]) -> list[Output]:
             with torch.no_grad(), quiet():
                 outputs = work([prompts[place] for place in places])
-            clock.done += sum(lengths[place] for place in places)
             return outputs
 
         lengths = [len(prompt.ids) for prompt in prompts]
-        self._files.weights(self._auto_class)  # before the clock starts
-        with timing_tokens(sum(lengths), len(prompts)) as clock:
-            order = sorted(range(len(prompts)), key=lengths.__getitem__)
-            yield from self._batches.run(score, order)
+        order = sorted(range(len(prompts)), key=lengths.__getitem__)
+        yield from self._batches.run(score, order)
 
     def _read(
-        self, prompts: Iterable[tuple[int, ...]], *, verdicts: int
+        self, prompts: Iterable[tuple[int, ...]]
     ) -> Iterator[tuple[tuple[int, ...], torch.Tensor]]:
         """A decoder's output at the end of each distinct prompt."""
         reader = self._files.reader(self._auto_class)
-        return reader.read(prompts, self._batches, self._settings.batch_size, verdicts=verdicts)
+        return reader.read(prompts, self._batches, self._settings.batch_size)
 
     def _encode(self, row: Row) -> Encoded | None:
         """The row within the limit, less the middle of its context if need be; else None.

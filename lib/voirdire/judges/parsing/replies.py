@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_jsonable_python
 
+from voirdire.calling import source_of
 from voirdire.data import Row
 from voirdire.errors import InputError, first_line
-from voirdire.judges.fingerprint import versioned_fingerprint
 from voirdire.judges.parsing.echoes import hide_thinking
 from voirdire.judges.parsing.json import json_leaves, json_objects
 from voirdire.judges.parsing.parse import SeveralCriteriaError, read_reply
 from voirdire.judges.parsing.values import UNREADABLE, Reading, Values
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.scale import Scale
-from voirdire.judges.user_code import source_hash
 from voirdire.judges.verdict import Failure
 from voirdire.objects import load_object
 
@@ -50,7 +49,7 @@ class ReplyReader:
             else:
                 self._find = _by_pattern(target) if kind == "regex" else _by_path(target)
         if self.function:
-            code = versioned_fingerprint([source_hash(self.function), self.function])
+            code = source_of(self.function)
             self._label = f"python:{getattr(self.function, '__name__', 'reader')} {code}"
 
     def describe(self) -> dict[str, Any]:
