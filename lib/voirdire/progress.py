@@ -46,7 +46,8 @@ class _Lines(tqdm):  # type: ignore[type-arg]
     has_advised = False
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
-        seconds = self.format_dict["elapsed"] * (self.total - self.n) / max(1, self.n - 1)
+        left = (self.total or 0) - self.n
+        seconds = self.format_dict["elapsed"] * left / max(1, self.n - 1)
         if msg is None and seconds >= 1:
             done = f"{self.n:,} of {self.total:,} {self.unit}"
             say(f"{self.desc}: {done}, about {duration(seconds)} left")
@@ -67,7 +68,13 @@ class Progress:
 
     def advance(self) -> None:
         if self._lines is None:  # not before: the first call loads the model
-            pace = {"delay": _FIRST_REPORT_SECONDS, "mininterval": _REPORT_SECONDS, "miniters": 1}
-            self._lines = _Lines(unit=self._unit, leave=False, disable=False, **pace)
+            self._lines = _Lines(
+                unit=self._unit,
+                leave=False,
+                disable=False,
+                delay=_FIRST_REPORT_SECONDS,
+                mininterval=_REPORT_SECONDS,
+                miniters=1,
+            )
         self._lines.total, self._lines.desc = self._total, self.label
         self._lines.update()
