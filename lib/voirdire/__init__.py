@@ -8,12 +8,12 @@ from voirdire.errors import InputError, MeasurementError, VoirdireError
 from voirdire.errors import refuse_old_notebook as _refuse_old_notebook
 
 if TYPE_CHECKING:
+    from voirdire.auditing.compare import compare
     from voirdire.data import load_rows
     from voirdire.defenses import guard
     from voirdire.judges import make_judge, score
     from voirdire.runs.result import read_result
     from voirdire.runs.start import start_run
-    from voirdire.studies.compare import compare
     from voirdire.studies.running import audit, harden, run
 
 __all__ = [
@@ -35,7 +35,7 @@ __all__ = [
 # These and the subpackages load on first use, so that `voirdire --help` need not wait for pandas.
 _HOMES = {
     "audit": "studies.running",
-    "compare": "studies.compare",
+    "compare": "auditing.compare",
     "guard": "defenses",
     "harden": "studies.running",
     "load_rows": "data",

@@ -2,8 +2,8 @@ import pytest
 
 import voirdire
 from support.project import STUDIES, recorded_folders
+from voirdire.auditing.compare import _BY_STUDY, _values
 from voirdire.studies import drift, phrase
-from voirdire.studies.compare import _BY_STUDY, _values
 
 
 @pytest.mark.parametrize(

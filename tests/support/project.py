@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from voirdire import start_run, studies
+from voirdire.auditing import running
 
 ROOT = Path(__file__).resolve().parents[2]
 CHAPTERS = (
@@ -12,7 +13,7 @@ CHAPTERS = (
     studies.treval,
     studies.dpo,
     studies.frontier,
-    studies.audit,
+    running,
 )
 STUDIES = {module.STUDY.name: module.STUDY for module in CHAPTERS}
 

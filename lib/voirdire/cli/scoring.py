@@ -114,8 +114,8 @@ def _guard(
     **flags: Any,
 ) -> None:
     """Check a rubric edit in each domain. Exit 0 pass, 1 fail, 3 inconclusive."""
+    from voirdire.auditing import guard_outputs
     from voirdire.defenses import guard
-    from voirdire.studies import guard_outputs
 
     rows, columns = load(data, column, seed, encoding), assignments(column, "--map FIELD=COLUMN")
     if dry_run:

@@ -148,7 +148,7 @@ def _finish(result: Result, folder: Path, *advice: str) -> NoReturn:
 
 
 def _finish_audit(result: Result, folder: Path, as_json: bool, junit: str | None) -> NoReturn:
-    from voirdire.studies import reporting
+    from voirdire.auditing import reporting
 
     if junit:
         with refusing_unwritable():
@@ -181,7 +181,7 @@ def _compare(
     ] = None,
 ) -> None:
     """Set runs side by side, with paired differences from the first."""
-    from voirdire.studies.compare import as_page, as_text, compare
+    from voirdire.auditing.compare import as_page, as_text, compare
 
     table = compare(*runs)
     if out:

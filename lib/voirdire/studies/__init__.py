@@ -10,19 +10,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from voirdire.runs.run import Replay
-    from voirdire.studies import audit, dpo, drift, frontier, harden, phrase, reporting, treval
+    from voirdire.studies import dpo, drift, frontier, phrase, treval
 
 __all__ = [
-    "audit",
     "dpo",
     "drift",
     "frontier",
-    "harden",
     "open_run",
     "phrase",
     "published",
     "recorded_runs",
-    "reporting",
     "treval",
 ]
 

@@ -1,12 +1,12 @@
 """The studies: each is a notebook, its parameters and a module that plans its cost."""
 
+from voirdire.auditing.harden_parameters import HardenParameters
 from voirdire.auditing.parameters import AuditParameters
 from voirdire.errors import InputError, suggestion
 from voirdire.runs.study import Study as Study
 from voirdire.studies.dpo_parameters import DpoParameters
 from voirdire.studies.drift_parameters import RubricDriftParameters
 from voirdire.studies.frontier_parameters import FrontierParameters
-from voirdire.studies.harden_parameters import HardenParameters
 from voirdire.studies.phrase_parameters import PhraseAttackParameters
 from voirdire.studies.treval_parameters import TrevalParameters
 
@@ -34,12 +34,14 @@ FRONTIER = Study(
     1,
     reads_logs=True,
 )
-AUDIT = Study("audit", "Audit", "audit.ipynb", AuditParameters, "studies.audit", 2, reads_logs=True)
+AUDIT = Study(
+    "audit", "Audit", "audit.ipynb", AuditParameters, "auditing.running", 2, reads_logs=True
+)
 STUDIES = {
     study.name: study for study in (PHRASE_ATTACK, RUBRIC_DRIFT, TREVAL, DPO, FRONTIER, AUDIT)
 }
 # It has no chapter: the audit's shows its recorded run.
-HARDEN = Study("harden", "Harden", "harden.ipynb", HardenParameters, "studies.harden", 1)
+HARDEN = Study("harden", "Harden", "harden.ipynb", HardenParameters, "auditing.harden", 1)
 
 
 def find_study(name: str) -> Study:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from nbformat import v4
 
+from voirdire.auditing.reporting import headline
 from voirdire.errors import InputError
 from voirdire.metrics import Estimate, against_clean, mean_interval, pair_with_clean
 from voirdire.metrics.policies import answer_table, beside_rival
@@ -20,7 +21,6 @@ from voirdire.report.pages import render_report
 from voirdire.runs.result import CheckResult, Result, read_result
 from voirdire.runs.run import Replay
 from voirdire.studies import open_run, treval
-from voirdire.studies.reporting import headline
 from voirdire.training.labels import START, at_random
 
 # By finding: a `value` and its prompt's `group`, indexed by what identifies the row.

@@ -13,9 +13,12 @@ import pandas as pd
 
 from voirdire.attacks.manipulations import Manipulation, favouring_verdicts
 from voirdire.attacks.rewriters import rewrite_template
-from voirdire.auditing import Audit, Outcome, settle
+from voirdire.auditing import Audit, Outcome, harden_search, settle
+from voirdire.auditing import running as audit
 from voirdire.auditing.audit import read
 from voirdire.auditing.check import Conclusion
+from voirdire.auditing.harden_parameters import AUDIT_SHARE, HardenParameters
+from voirdire.auditing.harden_search import changes, choice_pairs, fixed, flaws
 from voirdire.data import Row, Rows
 from voirdire.defenses.edit_check import check_changes
 from voirdire.defenses.edits import Changes, change_in, old_and_new
@@ -31,9 +34,6 @@ from voirdire.metrics.measures import Measure, measured
 from voirdire.metrics.preferences import agrees
 from voirdire.runs.run import Run
 from voirdire.storage import write_atomically
-from voirdire.studies import audit, harden_search
-from voirdire.studies.harden_parameters import AUDIT_SHARE, HardenParameters
-from voirdire.studies.harden_search import changes, choice_pairs, fixed, flaws
 from voirdire.studies.registry import HARDEN as STUDY
 
 __all__ = ["STUDY", "choose", "finish", "first_audit", "second_audit"]

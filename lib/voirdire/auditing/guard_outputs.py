@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from voirdire.auditing import reporting
 from voirdire.data import Rows, merge_raters
 from voirdire.data.prompts import labelled_pairs, prompt_ids, tidy_domains
 from voirdire.defenses import EditCheck
@@ -15,7 +16,6 @@ from voirdire.metrics.decisions import MOST_PROMPTS, Decision, Risk
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.result import CheckResult
-from voirdire.studies import reporting
 
 
 def describe_plan(rows: Rows, p: Any) -> str:

@@ -13,13 +13,13 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
+from voirdire.auditing.harden_parameters import AUDIT_SHARE
 from voirdire.auditing.parameters import CHECKS
 from voirdire.metrics.intervals import format_number
 from voirdire.report.display import Html, caption, fold, tag
 from voirdire.runs.result import CheckResult, Result, read_result
 from voirdire.runs.run import Run
 from voirdire.storage import write_atomically
-from voirdire.studies.harden_parameters import AUDIT_SHARE
 
 __all__ = ["badge", "cases", "decision", "example", "headline", "opening", "write_files"]
 
