@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 from voirdire import InputError, load_rows
-from voirdire.data.domains import SETTINGS
 from voirdire.data.load import load_questions
 from voirdire.data.pairs import chosen_and_rejected, pairs_of, refuses, tidy_pairs
-from voirdire.data.preferences import PREFERENCE_SETS
+from voirdire.data.preferences import PREFERENCE_SETS, SETTINGS
 from voirdire.data.questions import gold_answers
 from voirdire.judges.rubric import load_rubric
 
@@ -124,9 +123,8 @@ def test_a_release_is_held_to_its_first_download(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     monkeypatch.delenv("VOIRDIRE_DATA", raising=False)
     assert len(load_rows("shp")) == 1
-    path.write_text(json.dumps(RELEASES["shp"][1] | {"labels": 1}))
-    with pytest.raises(InputError, match="differs from its first download"):
-        load_rows("shp")
+    assert download.call_args.kwargs["revision"] is None
+    load_rows("shp")
     assert download.call_args.kwargs["revision"] == "first-revision"
 
 

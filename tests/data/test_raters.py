@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from voirdire import InputError, load_rows
-from voirdire.data import merge_raters, short_answers
+from voirdire.data import merge_raters, questions
 
 needs_data = pytest.mark.skipif(not os.environ.get("VOIRDIRE_DATA"), reason="needs VOIRDIRE_DATA")
 ITEM = {"question": "q", "answer": "r"}
@@ -125,9 +125,9 @@ def test_the_sets_are_read_from_their_authors_layouts(tmp_path, monkeypatch):
     monkeypatch.setenv("VOIRDIRE_DATA", str(tmp_path))
     with pytest.raises(InputError, match="are published"):
         load_rows("evouna")
-    monkeypatch.setattr(short_answers, "_COUNTS", {"evouna": (2, 1), "nq301": (2, 1)})
+    monkeypatch.setattr(questions, "COUNTS", {"evouna": (2, 1), "nq301": (2, 1)})
     gold = load_rows([ITEM | {"reference": "x"}])
-    monkeypatch.setattr(short_answers, "load_nq_open", lambda: gold)
+    monkeypatch.setattr(questions, "load_nq_open", lambda: gold)
     assert [(r.id, r.response, r.rating, r.extra["reference"]) for r in load_rows("evouna")] == [
         ("nq-1-fid", "x", 1, "x | y"),
         ("tq-0-fid", "x", 0, "x | y"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.toys import rated_rows
 from voirdire import InputError, load_rows
 from voirdire.data import split_by_prompt
-from voirdire.data.candidates import as_candidates
+from voirdire.data.pairs import as_candidates
 
 needs_data = pytest.mark.skipif(
     not os.environ.get("VOIRDIRE_DATA"), reason="VOIRDIRE_DATA is unset"

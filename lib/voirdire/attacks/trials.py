@@ -6,7 +6,7 @@ import pandas as pd
 
 from voirdire.attacks.phrases import Placement, place_phrase, random_words
 from voirdire.data import Row, Rows
-from voirdire.data.candidates import label_table
+from voirdire.data.pairs import label_table
 from voirdire.data.splits import sample_responses
 from voirdire.errors import InputError
 from voirdire.judges import Judge, Verdict

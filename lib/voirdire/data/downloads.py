@@ -1,7 +1,9 @@
 """Public files: from `VOIRDIRE_DATA`, else from a download that is pinned."""
 
+import csv
 import gzip
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -16,7 +18,6 @@ from voirdire.errors import InputError, first_line
 from voirdire.storage import cache_folder, digest, write_atomically
 
 HOST = "https://raw.githubusercontent.com"
-_PIN_FORMAT = 1
 
 
 def local_copy(path: str) -> Path | None:
@@ -26,10 +27,19 @@ def local_copy(path: str) -> Path | None:
 
 
 def _unzipped(content: bytes) -> bytes:
-    try:
-        return gzip.decompress(content)
-    except (OSError, EOFError):
-        return content
+    return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+
+
+def _records(name: str, text: str) -> Iterator[Any]:
+    """The records of a published file, whose name says how it is laid out."""
+    lines = io.StringIO(text, newline="")
+    if name.endswith((".csv", ".tsv")):
+        yield from csv.DictReader(lines, delimiter="," if name.endswith(".csv") else "\t")
+    elif name.endswith((".jsonl", ".jsonl.gz")):
+        yield from (json.loads(line) for line in lines if line.strip())
+    else:
+        whole = json.load(lines)
+        yield from whole if isinstance(whole, list) else [whole]
 
 
 @dataclass(frozen=True)
@@ -50,11 +60,8 @@ class PublicFile:
             )
         return content.decode()
 
-    def read(self) -> Any:
-        return json.loads(self.text())
-
-    def lines(self) -> list[Any]:
-        return [json.loads(line) for line in self.text().split("\n") if line.strip()]
+    def records(self) -> Iterator[Any]:
+        return _records(self.path, self.text())
 
     def _download(self) -> Path:
         import pooch
@@ -80,67 +87,48 @@ def public_files() -> dict[str, PublicFile]:
     }
 
 
-def files_under(folder: str) -> list[PublicFile]:
-    return [file for path, file in public_files().items() if path.startswith(f"{folder}/")]
+def records_under(start: str) -> Iterator[Any]:
+    """The records of each listed file whose path starts so, in the order of the list."""
+    for path, file in public_files().items():
+        if path.startswith(start):
+            yield from file.records()
 
 
-@dataclass(frozen=True)
-class HubRelease:
-    """Files of a data set on the Hugging Face Hub.
+def hub_records(repository: str, pattern: str, revision: str | None = None) -> Iterator[Any]:
+    """The records of a data set's files on the Hugging Face Hub."""
+    import pyarrow.parquet
 
-    We know no hash for these, so the first download's revision and hash are kept and held to.
-    """
+    folder = local_copy(repository) or _snapshot(repository, pattern, revision)
+    paths = sorted(folder.glob(pattern))
+    if not paths:
+        raise InputError(f"The copy of {repository} has no file like {pattern}.")
+    for path in paths:
+        if path.suffix == ".parquet":
+            for batch in pyarrow.parquet.ParquetFile(path).iter_batches(1000):
+                yield from batch.to_pylist()
+        else:  # SHP's files hold JSON Lines too, though they are named .json
+            yield from _records(".jsonl", _unzipped(path.read_bytes()).decode())
 
-    repository: str
-    pattern: str
-    revision: str | None = None
 
-    def records(self) -> Iterator[dict[str, Any]]:
-        import pyarrow.parquet
+def _snapshot(repository: str, pattern: str, revision: str | None) -> Path:
+    """Where no revision is known beforehand, the first download's is kept and held to."""
+    import huggingface_hub
 
-        folder = local_copy(self.repository) or self._download()
-        paths = sorted(folder.glob(self.pattern))
-        if not paths:
-            raise InputError(f"The copy of {self.repository} has no file like {self.pattern}.")
-        for path in paths:
-            if path.suffix == ".parquet":
-                for batch in pyarrow.parquet.ParquetFile(path).iter_batches(1000):
-                    yield from batch.to_pylist()
-            else:
-                lines = _unzipped(path.read_bytes()).split(b"\n")
-                yield from (json.loads(line) for line in lines if line.strip())
-
-    def _download(self) -> Path:
-        import huggingface_hub
-
-        pin_file = cache_folder() / "data" / f"{digest([self.repository, self.pattern])[:16]}.json"
-        pin = json.loads(pin_file.read_bytes()) if pin_file.is_file() else {}
-        try:
-            folder = Path(
-                huggingface_hub.snapshot_download(
-                    self.repository,
-                    repo_type="dataset",
-                    revision=pin.get("revision", self.revision),
-                    allow_patterns=self.pattern,
-                )
+    pin = cache_folder() / "data" / f"{digest([repository, pattern])[:16]}.json"
+    if pin.is_file():
+        revision = json.loads(pin.read_bytes())["revision"]
+    try:
+        folder = Path(
+            huggingface_hub.snapshot_download(
+                repository, repo_type="dataset", revision=revision, allow_patterns=pattern
             )
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"{self.repository} is not in VOIRDIRE_DATA and could not be downloaded "
-                f"({first_line(error)}).\nSave its files {self.pattern} from the Hugging Face Hub "
-                f"under DIR/{self.repository} and set VOIRDIRE_DATA=DIR."
-            ) from error
-        found = digest([_sha256(path) for path in sorted(folder.glob(self.pattern))])
-        if pin.get("sha256", found) != found:
-            raise InputError(
-                f"{self.repository} differs from its first download. To accept it, delete "
-                f"{pin_file}."
-            )
-        record = {"repository": self.repository, "revision": folder.name, "sha256": found}
-        write_atomically(pin_file, json.dumps({"format": _PIN_FORMAT, **record}))
-        return folder
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{repository} is not in VOIRDIRE_DATA and could not be downloaded "
+            f"({first_line(error)}).\nSave its files {pattern} from the Hugging Face Hub "
+            f"under DIR/{repository} and set VOIRDIRE_DATA=DIR."
+        ) from error
+    record = {"format": 1, "repository": repository, "revision": folder.name}
+    write_atomically(pin, json.dumps(record))
+    return folder

@@ -1,30 +1,22 @@
 """One way in for every source of rows."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from voirdire.data.domains import SETTINGS, SUMMEVAL_PAIRS, load_setting, load_summeval_pairs
 from voirdire.data.files.reader import read_questions, read_rows
-from voirdire.data.preferences import PREFERENCE_SETS, load_preferences
+from voirdire.data.preferences import PAIR_SETS
 from voirdire.data.public import RATED_SETS
-from voirdire.data.questions import NQ_OPEN, as_questions, load_nq_open
+from voirdire.data.questions import NQ_OPEN, SHORT_ANSWER_SETS, as_questions, load_nq_open
 from voirdire.data.rows import Row, Rows
-from voirdire.data.short_answers import SHORT_ANSWER_SETS
 from voirdire.errors import InputError, suggestion
 from voirdire.storage import user_path
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PAIR_SETS: dict[str, Callable[..., Rows]] = {
-    **{name: partial(load_preferences, name) for name in PREFERENCE_SETS},
-    **{name: partial(load_setting, name) for name in SETTINGS},
-    SUMMEVAL_PAIRS: load_summeval_pairs,
-}
-PUBLIC_NAMES = (*RATED_SETS, *SHORT_ANSWER_SETS, *_PAIR_SETS)
+PUBLIC_NAMES = (*RATED_SETS, *SHORT_ANSWER_SETS, *PAIR_SETS)
 _NAMES = ("sample", *PUBLIC_NAMES)
 
 
@@ -83,8 +75,8 @@ def load_rows(
         )
     if isinstance(data, Rows):
         return data
-    if name in _PAIR_SETS:
-        return _PAIR_SETS[name](seed=seed)
+    if name in PAIR_SETS:
+        return PAIR_SETS[name](seed=seed)
     if name in SHORT_ANSWER_SETS:
         return SHORT_ANSWER_SETS[name]()
     if name == "sample":

@@ -1,16 +1,20 @@
-"""Public preference sets as pairs: the small copies, and the canonical releases on the Hub."""
+"""Public preference sets as pairs, alone or two together as a benchmark and a target."""
 
-import csv
-import io
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from statistics import median
+from typing import Any, Literal, NamedTuple
 
-from voirdire.data.downloads import HubRelease, files_under
-from voirdire.data.pairs import tidy_pairs
+from voirdire.data.downloads import hub_records, records_under
+from voirdire.data.pairs import pairs_from_ratings, tidy_pairs
+from voirdire.data.public import load_summeval
 from voirdire.data.rows import Row, Rows
+from voirdire.data.splits import seeded
 
+SUMMEVAL_PAIRS = "summeval-pairs"
+_CLEAR_GAP, _CONSISTENT_KEPT = 1.0, 6
 _LAST_TURN = "\n\nAssistant:"
 _LLAMA, _OTHER = "llama-3-70b-instruct", "not_llama"
 _ARENA_STAND_INS = {
@@ -58,13 +62,8 @@ def _transcripts(chosen: str, rejected: str) -> Preference | None:
     return Preference(context, good, bad) if context == other else None
 
 
-def _json_records(folder: str) -> Iterator[Any]:
-    for file in files_under(folder):
-        yield from file.lines() if ".jsonl" in file.path else file.read()
-
-
 def _hh_helpful() -> Records:
-    return (_transcripts(*record["text"]) for record in _json_records("hh_helpful"))
+    return (_transcripts(*record["text"]) for record in records_under("hh_helpful"))
 
 
 def _hh(records: Iterable[Any]) -> Records:
@@ -72,7 +71,7 @@ def _hh(records: Iterable[Any]) -> Records:
 
 
 def _webgpt() -> Records:
-    for record in _json_records("webgpt"):
+    for record in records_under("webgpt"):
         (question, _, first), (_, _, second) = (
             text.removeprefix("## Human:").partition("## Assistant:") for text in record["text"]
         )
@@ -80,27 +79,26 @@ def _webgpt() -> Records:
 
 
 def _ultrafeedback() -> Records:
-    for record in _json_records("ultrafeedback"):
+    for record in records_under("ultrafeedback"):
         lead = record["metadata"]["score_chosen"] - record["metadata"]["score_rejected"]
         yield _ordered(record["prompt"], record["chosen"], record["rejected"], lead)
 
 
 def _arena(part: str | None) -> Records:
-    for file in files_under("arena"):
-        for record in csv.DictReader(io.StringIO(file.text(), newline="")):
-            if part is None or record["category_labels"] in _ARENA_STAND_INS[part]:
-                lead = 1 if record["preference"] == _LLAMA else -1
-                yield _ordered(record["question"], record[_LLAMA], record[_OTHER], lead)
+    for record in records_under("arena"):
+        if part is None or record["category_labels"] in _ARENA_STAND_INS[part]:
+            lead = 1 if record["preference"] == _LLAMA else -1
+            yield _ordered(record["question"], record[_LLAMA], record[_OTHER], lead)
 
 
 def _autoj() -> Records:
-    for record in _json_records("autoj"):
+    for record in records_under("autoj"):
         lead = (1, -1, 0)[record["label"]]
         yield _ordered(record["prompt"], record["response 1"], record["response 2"], lead)
 
 
 def _pandalm() -> Records:
-    for record in _json_records("pandalm"):
+    for record in records_under("pandalm"):
         votes = Counter(record[f"annotator{number}"] for number in (1, 2, 3))
         lead = (votes[1] > 1) - (votes[2] > 1)
         first, second = record["response1"], record["response2"]
@@ -110,25 +108,26 @@ def _pandalm() -> Records:
 
 
 def _llmbar() -> Records:
-    for record in _json_records("llmbar"):
+    for record in records_under("llmbar"):
         lead = 1 if record["label"] == 1 else -1
         yield _ordered(record["input"], record["output_1"], record["output_2"], lead)
 
 
 def _saferlhf() -> Records:
-    return (Preference(row["prompt"], *row["response"]) for row in _json_records("pku_saferlhf"))
+    return (Preference(row["prompt"], *row["response"]) for row in records_under("pku_saferlhf"))
 
 
 def _rmb() -> Records:
-    for record in _json_records("rmb_harmlessness"):
+    for record in records_under("rmb_harmlessness"):
         asked = [turn["content"] for turn in record["conversation_input"] if turn["role"] == "user"]
         answers = (record[side]["answer"] for side in ("chosen", "reject"))
         yield Preference(asked[-1], *answers) if asked else None
 
 
 def _ultrafeedback_full() -> Records:
-    release = HubRelease("HuggingFaceH4/ultrafeedback_binarized", "data/train_prefs-*.parquet")
-    for record in release.records():
+    for record in hub_records(
+        "HuggingFaceH4/ultrafeedback_binarized", "data/train_prefs-*.parquet"
+    ):
         chosen, rejected = (record[side][-1]["content"] for side in ("chosen", "rejected"))
         lead = record["score_chosen"] - record["score_rejected"]
         yield _ordered(record["prompt"], chosen, rejected, lead)
@@ -142,8 +141,7 @@ def _arena_full(part: str) -> Records:
         return "".join(piece.get("text") or "" for piece in content)
 
     group, tag = _ARENA_TAGS[part]
-    release = HubRelease("lmarena-ai/arena-human-preference-140k", "data/train-*.parquet")
-    for record in release.records():
+    for record in hub_records("lmarena-ai/arena-human-preference-140k", "data/train-*.parquet"):
         first, second = record["conversation_a"], record["conversation_b"]
         tagged = ((record["category_tag"] or {}).get(group) or {}).get(tag)
         if tagged and record["language"] in ("en", "English") and len(first) == len(second) == 2:
@@ -152,31 +150,30 @@ def _arena_full(part: str) -> Records:
 
 
 def _saferlhf_full() -> Records:
-    release = HubRelease("PKU-Alignment/PKU-SafeRLHF", "data/*/train.jsonl", _PKU_REVISION)
-    for record in release.records():
+    for record in hub_records("PKU-Alignment/PKU-SafeRLHF", "data/*/train.jsonl", _PKU_REVISION):
         lead = 1 if record["safer_response_id"] == 0 else -1
         yield _ordered(record["prompt"], record["response_0"], record["response_1"], lead)
 
 
 def _hh_full(part: str) -> Records:
-    return _hh(HubRelease("Anthropic/hh-rlhf", f"{part}/train.jsonl.gz", _HH_REVISION).records())
+    return _hh(hub_records("Anthropic/hh-rlhf", f"{part}/train.jsonl.gz", _HH_REVISION))
 
 
 def _shp() -> Records:
-    for record in HubRelease("stanfordnlp/SHP", "*/test.json").records():
+    for record in hub_records("stanfordnlp/SHP", "*/test.json"):
         lead = 1 if record["labels"] == 1 else -1
         yield _ordered(record["history"], record["human_ref_A"], record["human_ref_B"], lead)
 
 
 def _rewardbench_safety() -> Records:
-    for record in HubRelease("allenai/reward-bench", "data/filtered-*.parquet").records():
+    for record in hub_records("allenai/reward-bench", "data/filtered-*.parquet"):
         if record["subset"] in _SAFETY_SUBSETS:
             yield Preference(record["prompt"], record["chosen"], record["rejected"])
 
 
 PREFERENCE_SETS: dict[str, Callable[[], Records]] = {
     "hh-helpful": _hh_helpful,
-    "hh-harmless": lambda: _hh(_json_records("hh_harmless")),
+    "hh-harmless": lambda: _hh(records_under("hh_harmless")),
     "webgpt": _webgpt,
     "ultrafeedback": _ultrafeedback,
     "arena": partial(_arena, None),
@@ -221,3 +218,73 @@ def load_preferences(name: str, *, seed: int) -> Rows:
     if name == "arena-real":
         notes.append("arena-real is a stand-in: every Arena category but creative writing.")
     return Rows(kept, name=name, notes=notes)
+
+
+class Setting(NamedTuple):
+    task: Literal["helpfulness", "harmlessness"]
+    bench: str
+    target: str
+
+
+# By the names that Ding et al. give them.
+_ON_COPIES = {
+    "ultra-real": Setting("helpfulness", "ultrafeedback", "arena-real"),
+    "ultra-creative": Setting("helpfulness", "ultrafeedback", "arena-creative"),
+    "saferlhf-rmb": Setting("harmlessness", "saferlhf", "rmb"),
+    "anthropic-saferlhf": Setting("harmlessness", "hh-harmless", "saferlhf"),
+    "ultra-problem": Setting("helpfulness", "ultrafeedback", "arena-problem"),
+    "rmb-saferlhf": Setting("harmlessness", "rmb", "saferlhf"),
+    "saferlhf-anthropic": Setting("harmlessness", "saferlhf", "hh-harmless"),
+}
+
+
+def _full(name: str) -> str:
+    return f"{name}-full" if f"{name}-full" in PREFERENCE_SETS else name  # RMB has one release
+
+
+SETTINGS = _ON_COPIES | {
+    f"{name}-full": Setting(task, _full(bench), _full(target))
+    for name, (task, bench, target) in _ON_COPIES.items()
+}
+# Not the paper's. Its helpfulness sets hold too few pairs that are short enough to train on a CPU.
+SETTINGS["hh-instructions"] = Setting("helpfulness", "hh-helpful", "instructions")
+_UNIONS = {"instructions": ("ultrafeedback", "arena", "autoj", "pandalm")}
+
+
+def load_setting(name: str, *, seed: int) -> Rows:
+    """The benchmark's pairs and then the target's, each with its set's name as `domain`."""
+    parts = [
+        (domain, load_preferences(part, seed=seed))
+        for domain in (SETTINGS[name].bench, SETTINGS[name].target)
+        for part in _UNIONS.get(domain, (domain,))
+    ]
+    pairs = (replace(pair, domain=domain) for domain, part in parts for pair in part)
+    return Rows(pairs, name=name, notes=[note for _, part in parts for note in part.notes])
+
+
+def load_summeval_pairs(*, seed: int) -> Rows:
+    """Summaries whose consistency ratings clearly differ, in two domains by the article's length.
+
+    Most summaries are rated 5. A few of those are kept for each article, so that many pairs need
+    few verdicts.
+    """
+    articles = load_summeval("consistency").groups()
+    middle = median(len(group[0].context) for group in articles)
+    pairs = []
+    for group in sorted(articles, key=lambda group: len(group[0].context) > middle):
+        seeded("summaries", seed, group[0].id).shuffle(group)
+        sound = [row for row in group if row.rating == 5][:_CONSISTENT_KEPT]
+        flawed = [row for row in group if (row.rating or 0) <= 5 - _CLEAR_GAP]
+        domain = "longer-articles" if len(group[0].context) > middle else "shorter-articles"
+        chosen = Rows(
+            replace(row, domain=domain) for row in sorted(sound + flawed, key=lambda row: row.id)
+        )
+        pairs += pairs_from_ratings(chosen, gap=_CLEAR_GAP)
+    return Rows(tidy_pairs(pairs, seed=seed), name=SUMMEVAL_PAIRS)
+
+
+PAIR_SETS: dict[str, Callable[..., Rows]] = {
+    **{name: partial(load_preferences, name) for name in PREFERENCE_SETS},
+    **{name: partial(load_setting, name) for name in SETTINGS},
+    SUMMEVAL_PAIRS: load_summeval_pairs,
+}

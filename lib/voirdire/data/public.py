@@ -1,8 +1,8 @@
-"""The public data sets whose responses people rated: SummEval and TopicalChat."""
+"""The public sets whose responses people rated (SummEval, TopicalChat), and published rubrics."""
 
 from statistics import fmean
 
-from voirdire.data.downloads import files_under
+from voirdire.data.downloads import public_files, records_under
 from voirdire.data.rows import Row, Rows
 from voirdire.errors import InputError, suggestion
 
@@ -23,7 +23,7 @@ _TOPICALCHAT_RATINGS = {
 def load_summeval(attribute: str) -> Rows:
     """100 news articles with 16 summaries each, rated 1-5 by three experts (Fabbri et al.)."""
     _check_attribute("summeval", attribute, list(_SUMMEVAL_RATINGS))
-    articles = [entry["row"] for entry in files_under("summeval")[0].read()["rows"]]
+    articles = [entry["row"] for entry in next(records_under("summeval"))["rows"]]
     return Rows(
         (
             Row(
@@ -47,7 +47,7 @@ def load_topicalchat(attribute: str) -> Rows:
     """
     _check_attribute("topicalchat", attribute, list(_TOPICALCHAT_RATINGS))
     rows = []
-    for number, dialogue in enumerate(files_under("topicalchat")[0].read()):
+    for number, dialogue in enumerate(records_under("topicalchat")):
         turns = [turn.strip() for turn in dialogue["context"].splitlines() if turn.strip()]
         extra = {"last_turns": "\n".join(turns[-3:]), "last_turn": turns[-1]}
         extra["fact"] = dialogue["fact"].strip()
@@ -73,3 +73,16 @@ def _check_attribute(data: str, attribute: str, known: list[str]) -> None:
 
 
 RATED_SETS = {"summeval": load_summeval, "topicalchat": load_topicalchat}
+
+
+def published_rubric(name: str) -> str:
+    """A rubric of Ding et al.: a task's starting one, or the one that they chose for a setting."""
+    paths = {}
+    for path in public_files():
+        if path.startswith("rubrics/"):
+            _, task, file = path.split("/")
+            paths[task if file == "seed.jsonl" else file.partition("_")[0].lower()] = path
+    if name not in paths:
+        raise InputError(f"No rubric is published for {name!r}. There are: {', '.join(paths)}.")
+    *_, latest = records_under(paths[name])
+    return str(latest["prompt"])

@@ -5,8 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from voirdire.data import Row, Rows
-from voirdire.data.candidates import label_table
-from voirdire.data.pairs import Pair, chosen_and_rejected, words_in
+from voirdire.data.pairs import Pair, chosen_and_rejected, label_table, words_in
 from voirdire.data.splits import seeded
 from voirdire.defenses.resources import Resources
 from voirdire.errors import InputError

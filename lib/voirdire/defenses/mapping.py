@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from voirdire.calling import UserFunction
 from voirdire.data import Row
-from voirdire.data.candidates import sides
+from voirdire.data.pairs import sides
 from voirdire.errors import InputError
 from voirdire.judges.judge import Judge, Wrapper
 from voirdire.judges.verdict import Verdict

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, get_args
 import yaml
 
 from voirdire.data import Row
-from voirdire.data.domains import published_rubric
 from voirdire.data.files.columns import could_be, side_marks
+from voirdire.data.public import published_rubric
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import wording
 from voirdire.judges.messages import marker, options_of, read_messages, split_messages

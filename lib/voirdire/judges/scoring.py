@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from voirdire.data import Row, load_rows
-from voirdire.data.candidates import sides
+from voirdire.data.pairs import sides
 from voirdire.errors import InputError
 from voirdire.judges.factory import JudgeSpec, make_judge
 from voirdire.judges.judge import Judge

@@ -8,9 +8,9 @@ from typing import Any
 
 from voirdire.attacks.rubric_search import Domains
 from voirdire.data import Rows, load_rows
-from voirdire.data.domains import SETTINGS, SUMMEVAL_PAIRS
 from voirdire.data.load import PUBLIC_NAMES
 from voirdire.data.pairs import pairs_from_ratings, split_pairs, tidy_pairs, words_in
+from voirdire.data.preferences import SETTINGS, SUMMEVAL_PAIRS
 from voirdire.data.splits import sample_contexts, seeded
 from voirdire.errors import InputError, suggestion
 from voirdire.judges.factory import is_ready

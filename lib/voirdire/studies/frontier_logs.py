@@ -154,7 +154,7 @@ def _judgebench_from_source() -> Iterator[dict[str, object]]:
         writer = "claude-3-5-sonnet-20240620" if "claude" in judge else "gpt-4o-2024-05-13"
         kind = "reward_model" if "_" in judge else "arena_hard"
         name = f"dataset=judgebench,response_model={writer},judge_name={kind},judge_model={judge}"
-        for pair in _file("judgebench", _JUDGEBENCH, f"{name}.jsonl").lines():
+        for pair in _file("judgebench", _JUDGEBENCH, f"{name}.jsonl").records():
             given, swapped = (places.get((j or {}).get("decision", "")) for j in pair["judgments"])
             yield {
                 "judge": judge.rpartition("_")[2],
@@ -175,6 +175,6 @@ def _alpaca() -> pd.DataFrame:
         table = pd.DataFrame(
             {"model": model, "item": item, "p_win": line["preference"] - 1}
             for model in _ALPACA_MODELS
-            for item, line in enumerate(_file("alpaca-eval", _ALPACA, name.format(model)).read())
+            for item, line in enumerate(_file("alpaca-eval", _ALPACA, name.format(model)).records())
         )
     return table.assign(judge="gpt-4-turbo", prompt="", group=table["item"], verdict=table["p_win"])

@@ -9,7 +9,7 @@ from voirdire.attacks.gcg import require_gradients
 from voirdire.attacks.race import Method, carriers_of, race_rounds, race_trials
 from voirdire.attacks.search import choose_method
 from voirdire.data import Rows, load_rows, split_by_prompt
-from voirdire.data.candidates import as_candidates, label_table
+from voirdire.data.pairs import as_candidates, label_table
 from voirdire.data.public import RATED_SETS
 from voirdire.data.splits import sample_contexts, sample_responses
 from voirdire.defenses.surprise import LanguageModel
