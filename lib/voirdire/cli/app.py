@@ -3,13 +3,15 @@
 import json
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from voirdire.cli.options import assignments
+from voirdire.cli.options import assignments, given
 from voirdire.data import Rows, load_rows
-from voirdire.progress import say
+from voirdire.progress import printable, say
+from voirdire.runs.parameters import read_parameters
 from voirdire.runs.run_parameters import RunParameters
 
 PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
@@ -39,6 +41,16 @@ EncodingOption = Annotated[
 ]
 JUNIT_HELP = "Write the decisions to this file too, as JUnit XML."
 SeedOption = Annotated[int, typer.Option(help="Shuffles pairs whose winner is stored first.")]
+ParameterOption = Annotated[
+    list[str] | None, typer.Option("-p", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
+]
+ParamsOption = Annotated[
+    Path | None, typer.Option(metavar="FILE.yml", help="Parameters from a file.")
+]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run's folder, by default in runs/.")
+]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Recompute every stage.")]
 
 
 def load(data: str, columns: list[str] | None, seed: int, encoding: str | None) -> Rows:
@@ -55,3 +67,17 @@ def print_lines(records: Iterable[dict[Any, Any]]) -> None:
         line = json.dumps(record, ensure_ascii=False, allow_nan=False)
         # Escaped where it holds a character that some readers take for the end of a line.
         print(line if in_utf8 and line.isprintable() else json.dumps(record))
+
+
+def echo(*lines: object) -> None:
+    """To standard output, where a user's control characters must stay text too."""
+    print(*map(printable, lines), sep="\n", flush=True)
+
+
+def values_of(
+    file: Path | None, flags: dict[str, Any], pairs: list[str] | None, columns: list[str] | None
+) -> dict[str, Any]:
+    """A run's parameters: those of -p over the flags, and the flags over the file."""
+    values = (read_parameters(file) if file else {}) | given(flags)
+    values |= assignments(pairs, "-p NAME=VALUE")
+    return values | ({"columns": assignments(columns, "--map FIELD=COLUMN")} if columns else {})
