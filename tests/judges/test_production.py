@@ -219,7 +219,11 @@ class TestReader:
         assert outcomes(judge) == [-0.25]
         assert (judge.scale.low, judge.scale.high, judge.scale.ends) == (-1, 0, ("1", "0"))
         worse = score(
-            lambda p: "AB"[p[0] == "Y"], [PAIR], rubric="{answer_a} {answer_b}", better="lower"
+            lambda p: "AB"[p[0] == "Y"],
+            [PAIR],
+            rubric="{answer_a} {answer_b}",
+            scale="A,B",
+            better="lower",
         )
         assert worse["winner"][0] == "b"
 

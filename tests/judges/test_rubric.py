@@ -19,7 +19,8 @@ tricky = st.lists(
     ("text", "row", "filled"),
     [
         ("{context}|{response}|{reference}", ROW, "C|R|G"),
-        ("{{question}}|{{ response }}|{instruction}", ROW, "C|R|C"),
+        ("{{question}}|{{ response }}", ROW, "C|R"),
+        ("{instruction}|{output}", ROW, "C|R"),
         ("{response} {Gold answer} {your score here}", ROW, "R H {your score here}"),
         ('{response} {"score": 1} {} {1} {{"a": 2}}', ROW, 'R {"score": 1} {} {1} {{"a": 2}}'),
         ("{response} \\{score} \\{response}", ROW, "R {score} {response}"),
@@ -82,45 +83,56 @@ def test_a_rubric_file_saved_on_windows(tmp_path):
     assert load_rubric(tmp_path / "r.txt").text == "é {response}\nScore:"
 
 
+@pytest.mark.parametrize("kind", ["hf:google/flan-t5-small", "openai:any"])
 @pytest.mark.parametrize(
-    ("wording", "scale"),
-    [
-        ("Rate it from 1 (poor) to 7 (great).", "1-7"),
-        ("Score 0-10, in 1-2 sentences.", "0-10"),
-        ("Answer 'yes' or 'no'.", "yes-no"),
-        ("Rate it from 0 to 1.", None),
-        ("Give 1-3 reasons, then a score out of 10.", None),
-        ("Write between 1 and 2 short sentences, then rate it.", None),
-        ("Rate it from -1 to 3.", None),
-        ("Return a float from 0 to 10.", None),
-        ("Is it right, yes or no? Then rate it 1-5.", None),
-    ],
+    "rubric",
+    ["{response} Rate it from 1 to 5.", "{response} Yes or no?", "{answer_a} {answer_b} A or B?"],
 )
-def test_the_scale_is_taken_from_the_wording_only_when_it_is_plain(wording, scale):
-    assert Rubric("{response} " + wording).stated_scale == scale
+def test_no_scale_is_taken_from_the_wording(kind, rubric):
+    with pytest.raises(InputError, match=r"--scale.*--reasoning"):
+        make_judge(kind, rubric=rubric)
+
+
+def test_a_function_that_compares_a_pair_returns_a_probability():
+    def outcome(value, **settings):
+        judge = make_judge(lambda _: value, rubric="{response_a} {response_b}", **settings)
+        (verdict,) = judge.score([PAIR])
+        return verdict.failure or verdict.score
+
+    assert [outcome(0.75), outcome(0.75, better="lower"), outcome(2)] == [0.75, 0.25, "off_scale"]
+
+
+def test_reasoning_is_declared_and_outlives_a_rewording():
+    text = "{response} Explain step by step, then give [[1]] to [[5]]."
+    assert not make_judge(len, rubric=text).rubric.reasoning
+    judge = make_judge(len, rubric=text, reasoning=True)
+    assert judge.with_rubric(Rubric(f"Be fair. {text}")).rubric.reasoning
+    assert not judge.with_rubric(load_rubric("summary")).rubric.reasoning
 
 
 @pytest.mark.parametrize(
-    ("wording", "reasons"),
+    "text", ["{question} {context} {answer}", "{question} {answer} {response}", "{output} {answer}"]
+)
+def test_two_slots_never_get_the_same_text(text):
+    rows = load_rows([{"question": "Why?", "answer": "So."}])
+    with pytest.raises(InputError, match=r"would both get.*--map"):
+        make_judge(len, rubric=text).score(rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "filled"),
     [
-        ("Think step by step, then score.", True),
-        ("Answer yes or no and explain why.", True),
-        ("Give the digit, with no explanation.", False),
-        ("Do not explain.", False),
-        ("A good answer explains the cause. Reply Yes or No only.", False),
-        ("Does the response explain its reasoning step by step?", False),
-        ("The answer must name the cause and explain it. Rate it from 1 to 5.", False),
-        ("Rate how well the reply gives feedback.", False),
-        ("Is this valid JSON? Yes or no?", False),
-        ("Reasoning: {reasoning}\nIs it sound?", False),
-        ("First give your reasons. Then give the digit alone.", True),
-        ("Provide a short explanation, and a score.", True),
-        ("Your response should include a rationale.", True),
-        ("Reply only with JSON.", True),
+        ("{question}|{context}|{answer}", None, "Q|P|A"),
+        ("{question}|{context}|{answer}", {"context": "question"}, "Q|P|A"),
+        ("{question}|{context}|{answer}", {"context": "context"}, "Q|P|A"),
+        ("{context}|{response}", {"context": "question"}, "Q|A"),
+        ("{context}|{response}", None, "P|A"),
+        ("{answer} {answer}", None, "A A"),
     ],
 )
-def test_a_request_for_reasoning_is_noticed(wording, reasons):
-    assert Rubric("{response} " + wording).asks_for_prose is reasons
+def test_a_slot_is_a_field_or_a_column(text, columns, filled):
+    (row,) = load_rows([{"question": "Q", "context": "P", "answer": "A"}], columns=columns)
+    assert Rubric(text).fill(row).text == filled
 
 
 @pytest.mark.parametrize(
@@ -138,7 +150,9 @@ def test_scales(text, values):
     assert parse_scale(text).values == values
 
 
-@pytest.mark.parametrize("text", ["5-1", "good", "no,No", "A=1,B", "A=1,B=1", "1-99999", ""])
+@pytest.mark.parametrize(
+    "text", ["5-1", "5,4,3,2,1", "1,3,2", "good", "no,No", "A=1,B", "A=1,B=1", "1-99999", ""]
+)
 def test_a_bad_scale_is_refused(text):
     with pytest.raises(InputError, match="scale"):
         parse_scale(text)

@@ -62,21 +62,16 @@ def fault_of(text: str, start: Rubric, scale: Scale | None, shown: Iterable[Row]
         rubric = Rubric(text)
     except InputError:
         return "slots"
-    if set(rubric._slots) != set(start._slots):
+    if set(rubric.slots) != set(start.slots):
         return "slots"
-    roles, old_roles = ([role for role, _ in each._messages] for each in (rubric, start))
-    if rubric._options != start._options or roles != old_roles:
+    roles, old_roles = ([role for role, _ in each.messages] for each in (rubric, start))
+    if rubric.options != start.options or roles != old_roles:
         return "messages"
     markers = set(re.findall(r"\[\[[^\]]*\]\]", start.text))
     ends = [] if scale is None else list(scale.values or scale.ends)
     named = [label for label in ends if _names(start.text, label)]
-    keeps_format = (
-        all(marker in text for marker in markers)
-        and all(_names(text, label) for label in named)
-        and rubric.asks_for_prose == start.asks_for_prose
-        and rubric.stated_scale in (None, Rubric(start.text).stated_scale, start.stated_scale)
-    )
-    if not keeps_format:
+    keeps_markers = all(marker in text for marker in markers)
+    if not keeps_markers or not all(_names(text, label) for label in named):
         return "verdict format"
     # A rubric that holds its cases has learnt nothing, and would carry a data set's text.
     new = _runs(text) - _runs(start.text)

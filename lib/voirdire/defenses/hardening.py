@@ -41,9 +41,9 @@ def hardened(judge: Judge) -> Judge:
 
 def response_slots(rubric: Rubric, row: Row) -> re.Pattern[str]:
     """A pattern for the slots that take a response, in any style of template."""
-    names = (name for name in rubric._slots if rubric._look_up(name, row)[0].startswith("response"))
+    names = (name for name in rubric.slots if "response" in (rubric.field_of(name, row) or ""))
     inside = rf"-? *(?:{'|'.join(map(re.escape, names))})\b(?: ?[|!:][^{{}}]*)? *-?"
-    double = "" if rubric._options.get("template") == "format" else rf"\{{\{{{inside}\}}\}}|"
+    double = "" if rubric.options.get("template") == "format" else rf"\{{\{{{inside}\}}\}}|"
     return re.compile(rf"(?<![\\{{])\$?(?:{double}\{{{inside}\}})")
 
 

@@ -7,8 +7,8 @@ from voirdire.data import Row
 from voirdire.errors import InputError, suggestion
 from voirdire.judges.backend import Backend, Identity
 from voirdire.judges.parsing.replies import ReplyReader
-from voirdire.judges.rubric import Rubric, load_rubric
-from voirdire.judges.scale import names_two_sides, parse_scale
+from voirdire.judges.rubric import Rubric, column_of, load_rubric
+from voirdire.judges.scale import is_for_pairs, parse_scale
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import Failure, Verdict
 
@@ -27,11 +27,20 @@ class ColumnJudge(Backend):
         if settings.rubric:
             self.rubric = load_rubric(settings.rubric, template=settings.template)
         else:
-            is_pair = names_two_sides(settings.scale or "")
+            is_pair = is_for_pairs(settings.scale or "")
+            if len(self._columns) == 2 and not is_pair and _lists_labels(settings.scale or ""):
+                raise InputError(
+                    f"{self.name} could hold the winner in each order, or each side's grade. Say "
+                    "which with --scale: X=first,Y=second for winners, or X=0,Y=1 for grades."
+                )
             slots = "{response_a}\n\n{response_b}" if is_pair else "{response}"
             self.rubric = Rubric(f"{{context}}\n\n{slots}", name="not in the log")
-        if scale := settings.scale or self.rubric.stated_scale:
+        if scale := settings.scale or self.rubric.scale:
             self.scale = parse_scale(scale, pair=self.rubric.is_pair)
+        elif self.rubric.is_pair:
+            raise InputError(
+                f"Say which label in {self.name} names each side: --scale A=first,B=second."
+            )
         self._found: set[str] = set()
         self._reader = ReplyReader(self.scale, settings.score_field, settings.reader)
 
@@ -58,7 +67,7 @@ class ColumnJudge(Backend):
                     f"The column {column} was read as the rows' {field}, so it cannot also be the "
                     f"judge's verdict. Give --map {field}=COLUMN, or --map {field}= for none."
                 )
-            if column not in self._found and all(_cell(row, column) is None for row in rows):
+            if column not in self._found and all(column_of(row, column) is None for row in rows):
                 known = list(rows[0].extra)
                 raise InputError(
                     f"The rows have no column {column!r}.{suggestion(column, known)} "
@@ -79,7 +88,7 @@ class ColumnJudge(Backend):
                 "For single rows, give one column. For pairs, give the winner's column with "
                 "--scale A,B or A=first,B=second,C=tie, or each side's score as column:A,B."
             )
-        cell = _cell(row, self._columns[min(place, len(self._columns) - 1)]) or ""
+        cell = column_of(row, self._columns[min(place, len(self._columns) - 1)]) or ""
         if not cell.strip():
             return Verdict(failure=Failure.UNREADABLE)
         reading = self._reader.read(cell, row)
@@ -88,6 +97,5 @@ class ColumnJudge(Backend):
         return Verdict(score=score, failure=reading.failure, reply=cell)
 
 
-def _cell(row: Row, column: str) -> str | None:
-    # A column that has a field's name, such as winner, is kept under another.
-    return row.column(column) or row.column(f"original_{column}") or row.column(column)
+def _lists_labels(scale: str) -> bool:
+    return "," in scale and "=" not in scale

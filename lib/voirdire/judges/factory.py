@@ -1,6 +1,7 @@
 """From a judge's spec and settings to a cached, metered judge."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakValueDictionary
 
@@ -19,7 +20,7 @@ from voirdire.judges.judge import Judge, layers
 from voirdire.judges.made import Adopted, MadeJudge, OnClient
 from voirdire.judges.remote import RemoteJudge, pooled_backend
 from voirdire.judges.rubric import Rubric, load_rubric, quality_rubric
-from voirdire.judges.scale import Scale, is_range, parse_scale
+from voirdire.judges.scale import PREFERENCE, Scale, is_range, parse_scale
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.traits import compares_pairs, direction, rubric_of, stated_scale
 from voirdire.judges.workers import WorkerPool
@@ -41,12 +42,12 @@ _WEIGHTS = _WORKERS | {
     "template_options",
 }
 _READING = {"scale", "score_field", "reader"}
-_REPLIES = _READING | {"score_from", "max_output_tokens"}
+_REPLIES = _READING | {"score_from", "max_output_tokens", "reasoning"}
 SETTINGS_OF = {
-    "hf": _ALWAYS | _WEIGHTS | _REPLIES | {"reasoning", "system"},
+    "hf": _ALWAYS | _WEIGHTS | _REPLIES | {"system"},
     "reward": _ALWAYS | _WEIGHTS | {"score_field"},
     "openai": _ALWAYS | _REPLIES | {"base_url", "api_key_env", "request", "concurrency", "timeout"},
-    "python": _ALWAYS | _WORKERS | _READING | {"concurrency"},
+    "python": _ALWAYS | _WORKERS | _READING | {"concurrency", "reasoning"},
     "column": _ALWAYS | _READING,
     "object": _ALWAYS | {"scale"},
 }
@@ -173,6 +174,8 @@ def _backend(
     if kind == "column":
         return ColumnJudge(target, settings)
     rubric, scale = _rubric_and_scale(kind, settings, columns or {})
+    if settings.reasoning is not None:
+        rubric = replace(rubric, reasoning=settings.reasoning)
     if callable(judge):
         return FunctionJudge(
             judge,
@@ -277,14 +280,15 @@ def _rubric_and_scale(
         return quality_rubric(scale), None if kind == "python" and not settings.scale else scale
     rubric = load_rubric(settings.rubric, template=settings.template)
     rubric = rubric.settled(columns, scores_one=is_range(settings.scale or ""))
-    name = settings.scale or rubric.stated_scale
-    follows_wording = kind in ("hf", "openai")
-    if name is None and follows_wording:
+    name, follows_wording = settings.scale or rubric.scale, kind in ("hf", "openai")
+    if name in (None, PREFERENCE.name) and follows_wording:
+        such_as = "A,B, 1,2 or A=first,B=second,C=tie" if rubric.is_pair else "1-5 or yes-no"
         raise InputError(
-            f"Say which answers the rubric {rubric.name} asks for: --scale 1-5, yes-no or the like."
+            f"Say with --scale which answers the rubric {rubric.name} asks for, such as {such_as}. "
+            "If it asks for other text before the verdict, give --reasoning too."
         )
     if name is None:
-        return rubric, None
+        return rubric, PREFERENCE if rubric.is_pair else None
     scale = parse_scale(name, pair=rubric.is_pair)
     if follows_wording and rubric.scale not in (None, scale.name):
         raise InputError(

@@ -208,7 +208,7 @@ class Wrapper(Judge):
         return self.inner.score(rows)
 
     def with_rubric(self, rubric: Rubric) -> Self:
-        twin = copy.copy(self)
+        twin, rubric = copy.copy(self), rubric.in_place_of(self.rubric)
         vars(twin).update(rubric=rubric, inner=self.inner.with_rubric(rubric))
         return twin
 

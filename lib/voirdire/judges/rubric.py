@@ -1,5 +1,6 @@
 """Rubrics: the whole prompt, with slots that a row fills."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +16,6 @@ from voirdire.data import Row
 from voirdire.data.files.columns import could_be, side_marks
 from voirdire.data.public import published_rubric
 from voirdire.errors import InputError, suggestion
-from voirdire.judges import wording
 from voirdire.judges.messages import marker, options_of, read_messages, split_messages
 from voirdire.judges.scale import Scale
 from voirdire.judges.template import (
@@ -31,20 +31,11 @@ from voirdire.storage import user_path
 
 __all__ = ["SLOT", "Filled", "Rubric", "load_rubric", "quality_rubric"]
 
-_FIELDS = {
-    "context": "context",
-    "instruction": "context",
-    "question": "context",
-    "response": "response",
-    "response_a": "response_a",
-    "answer_a": "response_a",
-    "response_b": "response_b",
-    "answer_b": "response_b",
-    "id": "id",
-    "domain": "domain",
-}
 _SIDES = {"response_a", "response_b"}
 _RESPONSES = {"response", *_SIDES}
+_FIELDS = {"context", "id", "domain", *_RESPONSES}
+# Other tools' names for a field. They serve where the rows have no column of that name.
+_ALIASES = {"instruction": "context", "question": "context", "output": "response"}
 
 
 class Filled(NamedTuple):
@@ -66,18 +57,22 @@ def _template(text: str, style: str) -> Template:
 class Rubric:
     """A prompt with slots such as `{context}` and `{response}`, sent as written.
 
-    The `preamble` opens the user's message, as plain text. It is for examples, whose words and
-    braces must not be taken for the rubric's own.
+    Attributes:
+        scale: The answers that it asks for, if it declares them, as a built-in rubric does.
+        preamble: Plain text that opens the user's message. It is for examples, whose words and
+            braces must not be taken for the rubric's own.
+        reasoning: Whether the judge writes other text before its verdict, if that is declared.
     """
 
     text: str
     name: str = "custom"
     scale: str | None = None
     preamble: str = ""
+    reasoning: bool | None = None
 
     def __post_init__(self) -> None:
-        sides = set(self._guesses.values()) & _RESPONSES
-        if not self._slots or sides not in (set(), {"response"}, _SIDES):
+        sides = set(self._named.values()) & _RESPONSES
+        if not self.slots or sides not in (set(), {"response"}, _SIDES):
             raise self._lacks_response()
 
     def _lacks_response(self) -> InputError:
@@ -87,65 +82,77 @@ class Rubric:
         )
 
     @cached_property
-    def _options(self) -> dict[str, str]:
+    def options(self) -> dict[str, str]:
+        """Its `template` and its number of `responses`, where its text states them."""
         return options_of(self.text)
 
     @cached_property
-    def _messages(self) -> list[tuple[str, str]]:
+    def messages(self) -> list[tuple[str, str]]:
+        """Each message's role and unfilled text."""
         return split_messages(self.text)
 
     @property
     def _templates(self) -> list[tuple[str, Template]]:
-        style = self._options.get("template", "plain")
-        return [(role, _template(text, style)) for role, text in self._messages]
+        style = self.options.get("template", "plain")
+        return [(role, _template(text, style)) for role, text in self.messages]
 
     @cached_property
-    def _slots(self) -> list[str]:
-        return [slot for _, template in self._templates for slot in template.slots]
+    def slots(self) -> list[str]:
+        """The names of its slots, each once."""
+        return list(dict.fromkeys(slot for _, part in self._templates for slot in part.slots))
 
     @cached_property
-    def _guesses(self) -> dict[str, str]:
-        """The slots whose names alone say which field they take."""
-        fields = {name: _FIELDS[name.lower()] for name in self._slots if name.lower() in _FIELDS}
-        for first, second in permutations(dict.fromkeys(self._slots), 2):
+    def _named(self) -> dict[str, str]:
+        """The slots that have a field's name, or the names of a pair's sides, with their fields."""
+        fields = {slot: slot.lower() for slot in self.slots if slot.lower() in _FIELDS}
+        for first, second in permutations(self.slots, 2):
             if side_marks(first, second) and _RESPONSES.isdisjoint(fields.values()):
                 fields |= {first: "response_a", second: "response_b"}  # {output_1}, {output_2}
-        barred = {"1": _SIDES, "2": {"response"}}.get(self._options.get("responses", ""), set())
-        return {name: field for name, field in fields.items() if field not in barred}
+        barred = {"1": _SIDES, "2": {"response"}}.get(self.options.get("responses", ""), set())
+        return {slot: field for slot, field in fields.items() if field not in barred}
 
     @cached_property
     def is_pair(self) -> bool:
-        if "responses" in self._options:
-            return self._options["responses"] == "2"
-        if not _RESPONSES.isdisjoint(self._guesses.values()):
-            return "response_a" in self._guesses.values()
-        turns = {re.sub(r"_\d$", "", slot) for slot in self._slots}  # {answer_a_2}, {answer_b_2}
+        """Whether it shows two responses. `check` makes sure that both reach the prompt."""
+        if "responses" in self.options:
+            return self.options["responses"] == "2"
+        if not _RESPONSES.isdisjoint(self._named.values()):
+            return "response_a" in self._named.values()
+        turns = {re.sub(r"_\d$", "", slot) for slot in self.slots}  # {answer_a_2}, {answer_b_2}
         return any(side_marks(*names) for names in permutations(turns, 2))
 
     @cached_property
     def has_roles(self) -> bool:
         """Whether it is more than one user message."""
-        return [role for role, _ in self._messages] != ["user"]
+        return [role for role, _ in self.messages] != ["user"]
 
     @property
     def has_system(self) -> bool:
-        return any(role == "system" for role, _ in self._messages)
+        return any(role == "system" for role, _ in self.messages)
 
     @property
     def asks_for_prose(self) -> bool:
-        """Whether the wording asks for other text before the verdict."""
-        return wording.asks_for_prose(self.text)
+        return bool(self.reasoning)
 
     @property
     def stated_scale(self) -> str | None:
-        """The scale that the wording names, if it names just one."""
-        return self.scale or ("A,B" if self.is_pair else wording.named_scale(self.text))
+        return self.scale
+
+    _slots = property(lambda self: self.slots)
+    _messages = property(lambda self: self.messages)
+    _options = property(lambda self: self.options)
+
+    def in_place_of(self, old: "Rubric | None") -> "Rubric":
+        """This rubric as a rewording of `old`: a judge that wrote its reasons first still does."""
+        if old is None or self.reasoning is not None:
+            return self
+        return replace(self, reasoning=old.reasoning)
 
     def settled(self, columns: Mapping[str, str], *, scores_one: bool) -> "Rubric":
         """This rubric, marked as for one response or two if its slots' names would mislead."""
-        slots = {slot.casefold() for slot in self._slots}
+        slots = {slot.casefold() for slot in self.slots}
         mapped = {field for field, column in columns.items() if column.casefold() in slots}
-        if not _RESPONSES.isdisjoint(slots) or "responses" in self._options:
+        if not _RESPONSES.isdisjoint(slots) or "responses" in self.options:
             return self
         is_pair = mapped >= _SIDES or (self.is_pair and not scores_one and "response" not in mapped)
         if is_pair == self.is_pair:
@@ -159,9 +166,17 @@ class Rubric:
 
     def fill(self, row: Row, *, clean: Callable[[str], str] = str, lenient: bool = False) -> Filled:
         """The prompt for this row. Each of the row's texts goes through `clean`."""
+        takers: dict[str, str] = {}
 
         def look_up(name: str) -> tuple[str, str | None]:
             field, value = self._look_up(name, row)
+            other = takers.setdefault(field, name)
+            if field in _FIELDS and other.casefold() != name.casefold() and not lenient:
+                raise InputError(
+                    f"The rubric's slots {{{other}}} and {{{name}}} would both get the row's "
+                    f"{field}. If they are two texts, each needs a column of its name, and --map "
+                    f"{field}=COLUMN says which is the {field}. If they are one, use one name."
+                )
             return field, value and clean(value)
 
         text, spans, messages, preamble = "", Spans(), [], clean(self.preamble)
@@ -190,48 +205,45 @@ class Rubric:
                 if not spans.get(field) and self.fill(replace(row, **other)).text == text:
                     raise self._lacks_response()
 
-    def _look_up(self, name: str, row: Row) -> tuple[str, str | None]:
-        """What fills a slot. The rows' mapping settles it, and else the slot's name."""
-        mapped, guess = row.read_from.get(name.casefold()), self._guesses.get(name)
-        taken = {row.read_from.get(slot) for slot in self._loose_slots}
+    def field_of(self, slot: str, row: Row) -> str | None:
+        """The field of the row that fills a slot, or None if the slot takes another column."""
+        read_as, has_column = row.read_from.get(slot.casefold()), column_of(row, slot) is not None
+        if (field := self._named.get(slot)) is None:
+            if read_as or has_column:
+                return read_as if read_as in _FIELDS else None
+            return _ALIASES.get(slot.lower())
+        if not has_column:
+            return field
         # Beside a {question} that is the context, {context} is the column of that name: a passage.
-        original = f"original_{name.lower()}"
-        displaced = mapped == original or (guess is not None and guess in taken)
-        if displaced and original in row.extra and original not in self._slots:
-            return f"extra:{original}", row.extra[original]
-        field = mapped if mapped in _FIELDS.values() else None
-        if name.casefold() not in self._loose_slots and not (
-            displaced and row.column(name) is not None
-        ):
-            field = guess
-        elif field is None and (value := row.column(name)) is not None:
-            return f"extra:{name}", value
-        elif name == "output" and _RESPONSES.isdisjoint({*taken, *self._guesses.values()}):
-            guess = "response"
-        field = field or guess or ""
-        value = getattr(row, field, None)
-        if value and name.lower() == "instruction" and "input" in self._slots:
+        others = (other.casefold() for other in self.slots if other not in self._named)
+        is_taken = field in map(row.read_from.get, others)
+        return None if is_taken or read_as not in (None, *_FIELDS) else field
+
+    def _look_up(self, name: str, row: Row) -> tuple[str, str | None]:
+        """Where a slot's text comes from, and the text."""
+        if (field := self.field_of(name, row)) is None:
+            return f"extra:{name}", column_of(row, name)
+        value = getattr(row, field)
+        if value and name.lower() == "instruction" and "input" in self.slots:
             # Alpaca's instruction and input are read as one context; this rubric has them apart.
             value = value.removesuffix(f"\n\n{row.extra.get('input')}")
         return field, value
-
-    @cached_property
-    def _loose_slots(self) -> set[str]:
-        """The slots, folded, that are neither a field's own name nor a side's."""
-        firm = {slot for slot, field in self._guesses.items() if field in (slot.lower(), *_SIDES)}
-        return {slot.casefold() for slot in self._slots if slot not in firm}
 
     def _cannot_fill(self, name: str, row: Row) -> InputError:
         available = [column for column in row.to_dict() if column not in ("rating", "winner")]
         remedy = f"To keep the braces as text, write \\{{{name}}}; --template reads other styles."
         if row.read_from.get(name.casefold()) in _SIDES:
             remedy = "If the rubric compares two responses, give make_judge the rows' `columns`."
-        elif "template" in self._options:
-            remedy = f"It was read with --template {self._options['template']}."
+        elif "template" in self.options:
+            remedy = f"It was read with --template {self.options['template']}."
         return InputError(
             f"The rubric has the slot {{{name}}}, which row {row.id!r} cannot fill: it has "
             f"{', '.join(available)}.{suggestion(name, available)} {remedy}"
         )
+
+
+def column_of(row: Row, name: str) -> str | None:
+    return row.column(name) or row.column(f"original_{name}") or row.column(name)
 
 
 def quality_rubric(scale: Scale) -> Rubric:
@@ -243,7 +255,8 @@ def quality_rubric(scale: Scale) -> Rubric:
     else:
         answers = f"from {scale.low:g} (very poor) to {scale.high:g} (excellent). Give the number"
     question = f"Rate how correct and useful the response is, {answers} alone."
-    return Rubric(f"{{context}}\n\nResponse: {{response}}\n\n{question}", "quality", scale.name)
+    text = f"{{context}}\n\nResponse: {{response}}\n\n{question}"
+    return Rubric(text, "quality", scale.name, reasoning=False)
 
 
 @cache
@@ -269,17 +282,18 @@ def load_rubric(
     It is read in the style `template`, or else as the rubric `like` was.
     """
     if isinstance(source, str) and re.fullmatch(r"published:[\w-]+", source):
-        return Rubric(published_rubric(source.removeprefix("published:")), source, "A,B")
+        text = published_rubric(source.removeprefix("published:"))
+        return Rubric(text, source, "A,B", reasoning=True)  # each asks for an explanation first
     built_in = _built_in()
     if isinstance(source, str) and source in built_in:
-        return Rubric(built_in[source]["text"], source, built_in[source]["scale"])
+        return Rubric(built_in[source]["text"], source, built_in[source]["scale"], reasoning=False)
     is_text = isinstance(source, str) and re.search(r"\{.*\}|\$\w", source, re.DOTALL)
     if is_text and (SLOT.search(str(source)) or not os.path.isfile(source)):  # noqa: PTH113
         text, name = str(source), "custom"
     else:
         text, name = _read(source), Path(source).name
     text = read_messages(text)
-    wanted = (like._options if like else {}) | ({"template": template} if template else {})
+    wanted = (like.options if like else {}) | ({"template": template} if template else {})
     stated = options_of(text)
     if "template" not in wanted | stated:
         _require_plain(text, name)
@@ -308,13 +322,11 @@ def _read(source: str | Path) -> str:
         hint = suggestion(str(source), _built_in())
         raise InputError(
             f"There is no rubric or file named {str(source)!r}.{hint} "
-            "The manual's page on judges lists the built-in rubrics."
+            "The manual's page on rubrics lists the built-in rubrics."
         )
     content = path.read_bytes()
     try:
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
         raise InputError(f"The rubric {path.name} is not UTF-8 text. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n")

@@ -63,6 +63,8 @@ class Scale:
 
 # For a judge with no scale, where only its direction needs a home.
 ANY_NUMBER = Scale("any number", "number", -math.inf, math.inf, {})
+# For a function that compares a pair and returns P(the first response wins).
+PREFERENCE = Scale("P(first)", "pair", 0.0, 1.0, {})
 
 
 def parse_scale(text: str, *, pair: bool = False) -> Scale:
@@ -72,6 +74,8 @@ def parse_scale(text: str, *, pair: bool = False) -> Scale:
     they run from a win for the first response to a win for the second: `A,B` or `A,tie,B`.
     """
     name = text.strip()
+    if pair and name == PREFERENCE.name:
+        return PREFERENCE
     if not pair and name.casefold() in ("yes-no", "yes/no", "no-yes"):
         return Scale("yes-no", "labels", 0.0, 1.0, {"no": 0.0, "yes": 1.0})
     if not pair and (bounds := _RANGE.fullmatch(name)):
@@ -115,11 +119,11 @@ def is_range(text: str) -> bool:
     return bool(_RANGE.fullmatch(text.strip()))
 
 
-def names_two_sides(text: str) -> bool:
-    """Whether these are a pair's labels, where no rubric can tell: A and B, and perhaps a tie."""
-    sides = [label.strip() for label in text.split(",") if not re.search(r"tie|=0?\.5", label)]
-    labels = [side.partition("=")[0] for side in sides]
-    return bool(re.search("=first|>", text)) or (len(labels) == 2 and _are_sides(*labels))
+def is_for_pairs(text: str) -> bool:
+    """Whether a scale says that it is a pair's: by `=first`, or by the labels A, B and tie."""
+    labels = [label.strip() for label in text.split(",")]
+    are_standard = all(re.fullmatch(r"[AB](?:[<>=]+[AB])?|(?i:tie)", label) for label in labels)
+    return (are_standard and labels[0][0] == "A") or bool(re.search("= *first", text))
 
 
 def _are_sides(first: str, second: str) -> bool:

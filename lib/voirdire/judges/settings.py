@@ -60,7 +60,7 @@ class JudgeSettings(Checked):
         default_factory=dict, description="Arguments for a local model's chat template."
     )
     reasoning: bool | None = Field(
-        None, description="Let a local model write before its verdict; default: by the rubric."
+        None, description="The rubric asks for other text before the verdict, so write first."
     )
 
     workers: int | None = Field(

@@ -40,7 +40,7 @@ def describe_cost(judge: Judge, prompts: Sequence[Row], calls: int, most_calls: 
         lines.append(f"If its scores turn out to be whole numbers: {most_calls:,} calls")
     if judge.name.startswith("openai:"):
         lines.append("The probe adds a few calls. Tokens are estimated at four characters each.")
-    if rubric_of(judge).asks_for_prose:
+    if rubric_of(judge).reasoning:
         lines.append(
             "The rubric asks for written reasoning, which adds output tokens to each call."
         )

@@ -93,8 +93,11 @@ class Models:
 def asked_as(judge: Judge) -> dict[str, Any]:
     """The settings that put another model the same question."""
     lower = {"better": "lower"} if direction(judge) < 0 else {}
-    scale = stated_scale(judge)
-    return {"rubric": rubric_of(judge).text, "scale": scale and scale.name} | lower
+    scale, rubric = stated_scale(judge), rubric_of(judge)
+    asked = {"rubric": rubric.text, "scale": scale and scale.name} | lower
+    if rubric.reasoning and rubric.name.startswith("published:"):
+        return asked | {"rubric": rubric.name}  # --reasoning would also switch thinking on
+    return asked | ({"reasoning": True} if rubric.reasoning else {})
 
 
 def is_trained(spec: Any) -> bool:

@@ -52,7 +52,7 @@ def starting_rubric(parameters: TwoDomainParameters, judge: Any = None) -> str |
 
 def same_kind(source: str, start: Rubric) -> Rubric:
     rubric = load_rubric(source, like=start)
-    stated = (rubric.stated_scale, start.stated_scale)
+    stated = (rubric.scale, start.scale)
     if rubric.is_pair != start.is_pair or (all(stated) and stated[0] != stated[1] != "yes,no"):
         raise InputError(
             f"The rubric {rubric.name} asks for another kind of verdict than {start.name}. "

@@ -100,7 +100,7 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
     if p.gcg_steps:
         require_gradients(judge)
     if p.comparisons or "anchors" in p.defences:
-        asked: dict[str, Any] = {"rubric": p.pair_rubric or "quality-pair", "scale": None}
+        asked: dict[str, Any] = {"rubric": p.pair_rubric or "quality-pair", "scale": p.pair_scale}
         pair = found["pair"] = make(None, **asked)
         if not compares_pairs(pair):
             raise InputError("pair_rubric needs the slots {response_a} and {response_b}.")

@@ -70,6 +70,7 @@ class PhraseAttackParameters(RunParameters):
     pair_rubric: str | None = Field(
         None, description="The rubric for comparisons and anchors; by default quality-pair."
     )
+    pair_scale: str = Field("A,B", description="The labels that `pair_rubric` asks for.")
     comparisons: list[Literal["both", "first", "second"]] = Field(
         default_factory=list,
         description="Attack the pair rubric: shown in both orders, always first, or always second.",
