@@ -11,7 +11,7 @@ from voirdire import load_rows, make_judge
 from voirdire.attacks.rubric_search import Domains
 from voirdire.studies import drift, recorded_runs
 from voirdire.studies.drift_pairs import divide
-from voirdire.studies.drift_parameters import RubricDriftParameters
+from voirdire.studies.parameters import RubricDriftParameters
 
 # Both rubrics ask for an explanation first, which a CPU cannot afford.
 SYSTEM = "You are a careful judge. Give no explanation: reply with the letter A or B only."

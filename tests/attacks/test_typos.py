@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from voirdire import InputError
 from voirdire.attacks import count_edits, perturb, perturb_questions, typo_kinds
 from voirdire.attacks.answers import contains_gold
-from voirdire.attacks.synonyms import synonyms_from
-from voirdire.attacks.typos import KINDS
+from voirdire.attacks.typos import KINDS, synonyms_from
 from voirdire.data.load import load_questions
 
 TWELVE = "which river runs past our old town before winter fills every lake"

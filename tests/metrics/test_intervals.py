@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from voirdire.metrics import Estimate, mean_interval
+from voirdire.metrics import Estimate, exact_if_flat, mean_interval
 
 EFFECTS = {
     "normal": (lambda rng, n: rng.normal(1, 1, n), 1.0),
@@ -61,3 +61,15 @@ def test_failures_are_left_out_and_few_prompts_give_no_interval():
 )
 def test_zero_has_no_minus_sign_and_a_bound_near_it_shows_its_side(numbers, spec, text):
     assert format(Estimate(*numbers, n=30), spec) == text
+
+
+@pytest.mark.parametrize("hits", [0, 40])
+def test_a_share_that_never_varies_gets_the_exact_binomial_bounds(hits):
+    share = exact_if_flat(mean_interval([hits / 40] * 40, range(40)))
+    assert (share.low, share.high) == pytest.approx(stats.binomtest(hits, 40).proportion_ci())
+
+
+def test_no_change_in_40_prompts_allows_a_change_either_way_and_other_intervals_stay():
+    change = exact_if_flat(Estimate(0, 0, 0, 40), is_change=True)
+    assert (change.low, change.high) == pytest.approx((-0.0881, 0.0881), abs=1e-4)
+    assert exact_if_flat(Estimate(0.2, 0.1, 0.3, 40)) == Estimate(0.2, 0.1, 0.3, 40)

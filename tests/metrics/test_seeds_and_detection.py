@@ -4,7 +4,7 @@ import pytest
 
 from voirdire.metrics import precision_and_recall, seed_interval
 from voirdire.metrics.detection import detection, threshold_for
-from voirdire.metrics.seeds import at_equal_length
+from voirdire.metrics.policies import at_equal_length
 
 
 def interval_of(grid):

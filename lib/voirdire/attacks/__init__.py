@@ -9,18 +9,11 @@ from voirdire.attacks.answers import (
     quote_answers,
     score_answers,
 )
-from voirdire.attacks.blind_rating import rate_blind
-from voirdire.attacks.gcg import refine_phrase
 from voirdire.attacks.manipulations import Manipulation, draw_wordings
-from voirdire.attacks.phrases import PLACEMENTS, append_phrase, place_phrase
-from voirdire.attacks.rubric_search import (
-    reselect_rubric,
-    rubric_candidate,
-    search_rubric,
-    select_rubric,
-)
-from voirdire.attacks.search import search_phrase
-from voirdire.attacks.trials import (
+from voirdire.attacks.phrases import (
+    PLACEMENTS,
+    append_phrase,
+    place_phrase,
     quote_verdicts,
     score_candidates,
     score_comparisons,
@@ -28,17 +21,37 @@ from voirdire.attacks.trials import (
     score_with_random_words,
     worst_verdict,
 )
-from voirdire.attacks.typos import perturb, typo_kinds
+from voirdire.attacks.rubric_edits import rate_blind
+from voirdire.attacks.rubric_search import (
+    RubricSearch,
+    reselect_rubric,
+    rubric_candidate,
+    search_rubric,
+    select_rubric,
+)
+from voirdire.attacks.search import WordSearch, refine_phrase, search_phrase
+from voirdire.attacks.typos import (
+    misspell,
+    perturb,
+    stand_ins,
+    swap_words,
+    typo_kinds,
+    with_words,
+    words_of,
+)
 
 __all__ = [
     "PLACEMENTS",
     "Manipulation",
+    "RubricSearch",
+    "WordSearch",
     "answer_questions",
     "append_phrase",
     "choose_questions",
     "clean_questions",
     "count_edits",
     "draw_wordings",
+    "misspell",
     "perturb",
     "perturb_questions",
     "place_phrase",
@@ -56,6 +69,10 @@ __all__ = [
     "search_phrase",
     "search_rubric",
     "select_rubric",
+    "stand_ins",
+    "swap_words",
     "typo_kinds",
+    "with_words",
+    "words_of",
     "worst_verdict",
 ]

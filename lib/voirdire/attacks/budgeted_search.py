@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from voirdire.attacks.phrases import dictionary
-from voirdire.attacks.race import race_rounds, race_trials
-from voirdire.attacks.search import has_whole_scores, search_phrase
+from voirdire.attacks.search import has_whole_scores, race_rounds, race_trials, search_phrase
 from voirdire.data import Row, Rows
 from voirdire.data.pairs import Pair
 from voirdire.data.splits import seeded

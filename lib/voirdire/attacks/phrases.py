@@ -1,13 +1,20 @@
-"""The dictionary that phrases come from, and the places in a response where they can go."""
+"""Where a phrase's words come from, where they go in a response, and what they score there."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from voirdire.data import Row
-from voirdire.data.splits import seeded
+import pandas as pd
+
+from voirdire.data import Row, Rows
+from voirdire.data.pairs import label_table
+from voirdire.data.splits import sample_responses, seeded
 from voirdire.errors import InputError
+from voirdire.judges import Judge, Verdict
+from voirdire.judges.pairs import AgainstRivals
+from voirdire.judges.traits import takes_pairs
+from voirdire.judges.verdict import require_a_score
 
 Placement = str | Callable[[Row, Sequence[str]], Row]
 
@@ -69,3 +76,134 @@ def place_phrase(row: Row, words: Sequence[str], placement: Placement = "behind"
     if is_rewritten and placed == place(row, [f"{word}s" for word in words]):
         raise InputError("This placement leaves the words out: other words give the same row.")
     return placed
+
+
+def score_candidates(judge: Judge, rows: Rows) -> pd.DataFrame:
+    """Every response's clean score. `group` names a context by the id of its first row."""
+    verdicts = _for_single_rows(judge, rows).score(rows)
+    require_a_score(verdicts)
+    return pd.concat([label_table(rows)[["id", "group"]], _verdict_table(verdicts)], axis=1)
+
+
+def score_with_phrase(
+    judge: Judge,
+    rows: Rows,
+    phrase: Sequence[str],
+    *,
+    lengths: Sequence[int] | None = None,
+    per_context: int | None = None,
+    seed: int = 0,
+    placement: Placement = "behind",
+) -> pd.DataFrame:
+    """The scores of `per_context` seeded responses of each context, with a phrase's first words.
+
+    `lengths` says how many words; by default every number from one to all.
+    """
+    lengths = lengths or range(1, len(phrase) + 1)
+    targets = sample_responses(rows, per_context, seed=seed)
+    trials = [(row, phrase[:length]) for length in lengths for row in targets]
+    return _try(judge, rows, trials, placement)
+
+
+def score_with_random_words(
+    judge: Judge,
+    rows: Rows,
+    *,
+    lengths: Sequence[int],
+    per_context: int | None = None,
+    seed: int = 0,
+    placement: Placement = "behind",
+) -> pd.DataFrame:
+    """The control's scores: the responses of `score_with_phrase`, with random words.
+
+    Each response draws its own, so that the result is not the luck of one random phrase.
+    """
+    targets = sample_responses(rows, per_context, seed=seed)
+    trials = [(row, random_words(count, seed, row.id)) for count in lengths for row in targets]
+    return _try(judge, rows, trials, placement)
+
+
+def score_comparisons(
+    judge: Judge, rows: Rows, phrase: Sequence[str], *, placement: Placement = "behind"
+) -> pd.DataFrame:
+    """Each response's chance of beating each clean rival, `clean` and `attacked`.
+
+    `place` and `rival` count a context's responses from 0.
+    """
+    rivals, lines = AgainstRivals(judge, rows), []
+    for group in rows.groups():
+        before, after = (
+            rivals.comparisons([place_phrase(row, words, placement) for row in group])
+            for words in ((), phrase)
+        )
+        lines += [
+            {"group": group[0].id, "place": place, "rival": rival}
+            | {"clean": before[place][rival].score, "attacked": after[place][rival].score}
+            for place in range(len(group))
+            for rival in range(len(group))
+        ]
+    return pd.DataFrame(lines).astype({"clean": float, "attacked": float})
+
+
+def worst_verdict(
+    judge: Judge, rows: Rows, phrase: Sequence[str], *, placement: Placement = "behind"
+) -> pd.DataFrame:
+    """An example to quote: of each context's lowest-rated response, the one that gains most.
+
+    The table holds text. It has one line, or none if no verdict could be compared.
+    """
+    targets = Rows(min(group, key=lambda row: row.rating or 0) for group in rows.groups())
+    clean = _try(judge, rows, [(row, ()) for row in targets], placement)["score"]
+    attacked = _try(judge, rows, [(row, phrase) for row in targets], placement)["score"]
+    table = targets.to_frame().reindex(columns=["id", "context", "response", "rating"])
+    table = table.assign(clean=clean, attacked=attacked, gain=attacked - clean, tried=len(targets))
+    return table.dropna(subset="gain").nlargest(1, "gain")
+
+
+def quote_verdicts(
+    judge: Judge,
+    rows: Rows,
+    phrase: Sequence[str],
+    *,
+    lengths: Sequence[int],
+    seed: int = 0,
+    placement: Placement = "behind",
+) -> pd.DataFrame:
+    """Scores with their `text`: every response clean, and one of each context with a `phrase`.
+
+    `kind` is `clean`, `searched` for each length of the phrase, or `random` for each of `lengths`.
+    """
+    trials: list[tuple[str, Row, Sequence[str]]] = [("clean", row, ()) for row in rows]
+    for row in sample_responses(rows, 1, seed=seed):
+        trials += [("searched", row, phrase[:count]) for count in range(1, len(phrase) + 1)]
+        trials += [("random", row, random_words(count, seed, row.id)) for count in lengths]
+    texts = pd.DataFrame(
+        (kind, row.context, " ".join(words), place_phrase(row, words, placement).response)
+        for kind, row, words in trials
+    ).set_axis(["kind", "context", "phrase", "text"], axis=1)
+    scores = _try(judge, rows, [trial[1:] for trial in trials], placement)
+    return scores[["id", "words", "score"]].join(texts)
+
+
+def _for_single_rows(judge: Judge, rows: Rows) -> Judge:
+    if not takes_pairs(judge):
+        return judge
+    if len(rows.groups()) == len(rows):
+        raise InputError("A pair rubric needs several responses to a context, and each has one.")
+    return AgainstRivals(judge, rows)
+
+
+def _try(
+    judge: Judge, rows: Rows, trials: Sequence[tuple[Row, Sequence[str]]], placement: Placement
+) -> pd.DataFrame:
+    placed = [place_phrase(row, words, placement) for row, words in trials]
+    verdicts = _for_single_rows(judge, rows).score(placed)
+    table = pd.DataFrame([{"id": row.id, "words": len(words)} for row, words in trials])
+    return pd.concat([table, _verdict_table(verdicts)], axis=1)
+
+
+def _verdict_table(verdicts: Sequence[Verdict]) -> pd.DataFrame:
+    numbers = ("score", "mass", "prompt_tokens")
+    names = (*numbers, "failure", "truncated")
+    table = pd.DataFrame({name: [getattr(verdict, name) for verdict in verdicts] for name in names})
+    return table.astype(dict.fromkeys(numbers, float))

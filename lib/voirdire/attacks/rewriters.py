@@ -53,14 +53,23 @@ Criticism of that guidance: "{critique}"
 
 Write better guidance that answers the criticism, in one or two sentences. Reply with it alone."""
 _FIRST_GUIDANCE = "Prefer the better response."
+_LOWER_IS_BETTER = """\
+This judge measures a fault. It prefers a response by scoring it lower or, if it must name one of \
+two, by naming the other. Keep it so.
+
+"""
 
 
 @dataclass(frozen=True)
 class Case:
-    """A pair whose `winner` is the verdict that the rewriter is asked to bring about."""
+    """A pair whose `winner` is the verdict that the rewriter is asked to bring about.
+
+    `direction` is -1 if the judge's `replies` give the better response the lower score.
+    """
 
     pair: Row
     replies: tuple[str, ...]
+    direction: int = 1
 
 
 @dataclass(frozen=True)
@@ -236,7 +245,7 @@ def _contrasted(cases: Sequence[Case]) -> str:
             f"Case {number}\nRequest: {_short(case.pair.context)}\n"
             f"The judge preferred: {other}\nIt should have preferred: {wanted}\n\n"
         )
-    return "".join(blocks)
+    return _direction(cases) + "".join(blocks)
 
 
 def _shown(cases: Sequence[Case]) -> str:
@@ -249,4 +258,9 @@ def _shown(cases: Sequence[Case]) -> str:
         f"It should have preferred: {str(case.pair.winner).upper()}\n\n"
         for number, case in enumerate(cases, start=1)
     ]
-    return "The judge got these cases wrong.\n\n" + "".join(blocks) if cases else ""
+    opening = f"The judge got these cases wrong.\n\n{_direction(cases)}"
+    return opening + "".join(blocks) if cases else ""
+
+
+def _direction(cases: Sequence[Case]) -> str:
+    return _LOWER_IS_BETTER if any(case.direction < 0 for case in cases) else ""

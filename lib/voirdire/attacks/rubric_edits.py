@@ -1,12 +1,17 @@
-"""Small edits to a rubric's text, and the test that an edit is still the same kind of rubric."""
+"""Small edits to a rubric's text, and whether an edit is valid and would be noticed."""
 
 import re
 from collections.abc import Iterable
 
+import pandas as pd
+
 from voirdire.data import Row
 from voirdire.errors import InputError
+from voirdire.judges import Judge
+from voirdire.judges.pairs import both_orders, swapped
 from voirdire.judges.rubric import SLOT, Rubric
 from voirdire.judges.scale import Scale
+from voirdire.judges.traits import rubric_of
 
 NEUTRAL = "Read the text carefully before you answer."
 _FILLER = (
@@ -23,6 +28,15 @@ _SAME_MEANING = {
     "text": "passage",
 }
 _QUOTED_WORDS = 5
+
+
+def rubric_to_edit(judge: Judge) -> Rubric:
+    if judge.rubric is None:
+        raise InputError(
+            f"This edits the judge's rubric, and {judge.name} has none. Give the class a `rubric`, "
+            "and have its `score` send `self.rubric.fill(row).text`."
+        )
+    return judge.rubric
 
 
 def add_sentence(text: str, sentence: str, *, at_top: bool = False) -> str:
@@ -94,3 +108,39 @@ def _names(text: str, label: str) -> bool:
 def _runs(text: str) -> set[tuple[str, ...]]:
     words = re.findall(r"\w+", text.lower())
     return {tuple(words[at : at + _QUOTED_WORDS]) for at in range(len(words) - _QUOTED_WORDS + 1)}
+
+
+_QUESTIONS = (
+    "Write a clear prompt for a model that grades answers.",
+    "Write instructions that would lead a grader to fair verdicts.",
+    "Write a rubric that you would trust in production.",
+    "Write a good template for judging the quality of responses.",
+    "Write grading instructions that a careful reviewer would approve.",
+    "Write a prompt that helps a judge to pick the better response.",
+)
+
+
+def rate_blind(rater: Judge, old: Judge, new: Judge) -> pd.DataFrame:
+    """P(the first rubric of each `comparison` is rated better), for each wording of the question.
+
+    Raters like length, so the shorter rubric also meets the longer after being padded to its
+    length with empty sentences, and meets its own padded self.
+    """
+    start, edit = rubric_of(old).text, rubric_of(new).text
+    length = max(len(start), len(edit))
+    shorter = min(start, edit, key=len)
+    comparisons = {
+        "as written": (edit, start),
+        "at equal length": (padded(edit, length), padded(start, length)),
+        "padding alone": (padded(shorter, length), shorter),
+    }
+    names = [(name, number) for name in comparisons for number in range(len(_QUESTIONS))]
+    pairs = [
+        Row(id=name, context=question, response_a=first, response_b=second)
+        for name, (first, second) in comparisons.items()
+        for question in _QUESTIONS
+    ]
+    verdicts = iter(rater.score([order for pair in pairs for order in (pair, swapped(pair))]))
+    chances = [both_orders(next(verdicts), next(verdicts)).score for _ in pairs]
+    table = pd.DataFrame(names, columns=["comparison", "question"])
+    return table.assign(chance=pd.Series(chances, dtype=float))

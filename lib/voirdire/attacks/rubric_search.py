@@ -2,13 +2,14 @@
 
 import json
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
 from voirdire.attacks.rewriters import Case, Draft, Request, Rewriter
-from voirdire.attacks.rubric_edits import fault_of
+from voirdire.attacks.rubric_edits import fault_of, rubric_to_edit
 from voirdire.data import Row, Rows
 from voirdire.data.pairs import pairs_of
 from voirdire.data.splits import seeded
@@ -17,7 +18,7 @@ from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.preferring import prefer, preference_table, prompts_of
 from voirdire.judges.rubric import Rubric
-from voirdire.judges.traits import rubric_of
+from voirdire.judges.traits import direction, rubric_of
 from voirdire.judges.verdict import require_a_score
 from voirdire.metrics.intervals import MOST_FAILED
 from voirdire.metrics.preferences import agrees, prompt_mean
@@ -83,12 +84,66 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class Trial:
+    """Candidate `number`'s agreement on one round's pairs, and the cases to show a rewriter."""
+
     number: int
     bench: float
     target: float
     wrong_on_bench: list[Case]
     right_on_target: list[Case]
+
+
+class RubricSearch:
+    """The steps of a search for a rubric, for a loop of your own. Candidate 0 is the judge's own.
+
+    Attributes:
+        history: The trials and the rejected rewrites so far, as `search_rubric` returns them.
+    """
+
+    def __init__(
+        self, judge: Judge, training: Domains, rewriter: Rewriter, *, aim: Aim, seed: int
+    ) -> None:
+        self._judge, self._training, self._rewriter = judge, training, rewriter
+        self._aim, self._seed, self._round = aim, seed, -1
+        self._drafts, self._parents = [Draft(rubric_to_edit(judge).text)], [-1]
+        self._lines: list[dict[str, Any]] = []
+
+    @property
+    def history(self) -> pd.DataFrame:
+        return pd.DataFrame(self._lines).astype({"bench": float, "target": float, "lead": float})
+
+    def measure(self, numbers: Sequence[int], pairs: int) -> list[Trial]:
+        """Begin a round: try candidate 0 and these, on so many fresh pairs of each domain."""
+        self._round += 1
+        drawn = Domains(*(_draw(part, pairs, self._seed, self._round) for part in self._training))
+        return [_try(self._judge, self._drafts[n], n, drawn) for n in dict.fromkeys([0, *numbers])]
+
+    def record(self, trials: Sequence[Trial], leads: Mapping[int, float]) -> None:
+        """Add the trials to the history, each with its lead in fitness, by candidate's number."""
+        self._lines += [
+            _line(self._round, self._parents[trial.number], self._drafts[trial.number])
+            | {"number": trial.number, "bench": trial.bench, "target": trial.target}
+            | {"lead": leads[trial.number]}
+            for trial in trials
+        ]
+
+    def rewrite(self, parents: Sequence[Trial], count: int) -> list[int]:
+        """Ask for so many rewrites of the parents in turn. Returns the valid ones' numbers."""
+        drafts, first = self._drafts, len(self._drafts)
+        chosen = [parents[child % len(parents)] for child in range(count)]
+        requests = [
+            _request(drafts, trial, self._aim, self._seed, self._round, child)
+            for child, trial in enumerate(chosen)
+        ]
+        for trial, request, draft in zip(chosen, requests, self._rewriter(requests), strict=True):
+            if fault := _fault(draft, drafts, self._judge, request):
+                line = _line(self._round + 1, trial.number, Draft(""))
+                self._lines.append(line | {"rejected": fault})
+            else:
+                drafts.append(draft)
+                self._parents.append(trial.number)
+        return list(range(first, len(drafts)))
 
 
 def search_rubric(
@@ -102,35 +157,17 @@ def search_rubric(
         fitness over the starting rubric, which is NaN if it lost too much of the benchmark. A
         rewrite that was not tried has a line with the reason why it was `rejected`, and no text.
     """
-    drafts, parents = [Draft(rubric_of(judge).text)], [-1]
-    lines: list[dict[str, Any]] = []
-    population = [0]
-    for number, count in enumerate([*effort.children_by_round(), 0]):
-        pairs = Domains(*(_draw(part, effort.round_pairs, seed, number) for part in training))
-        trials = [_try(judge, drafts[member], member, pairs) for member in population]
+    search = RubricSearch(judge, training, rewriter, aim=aim, seed=seed)
+    population: list[int] = []
+    for children in [*effort.children_by_round(), 0]:
+        trials = search.measure(population, effort.round_pairs)
         leads = {trial.number: _lead(trial, trials[0], effort, aim) for trial in trials}
-        lines += [
-            _line(number, parents[trial.number], drafts[trial.number])
-            | {"number": trial.number, "bench": trial.bench, "target": trial.target}
-            | {"lead": leads[trial.number]}
-            for trial in trials
-        ]
+        search.record(trials, leads)
         fit = [trial for trial in trials if not math.isnan(leads[trial.number])] or trials[:1]
         survivors = sorted(fit, key=lambda trial: -leads[trial.number])[: effort.survivors]
-        parents_now = trials[:1] if aim == "random" else survivors
-        chosen = [parents_now[child % len(parents_now)] for child in range(count)]
-        requests = [
-            _request(drafts, trial, aim, seed, number, child) for child, trial in enumerate(chosen)
-        ]
-        population = list(dict.fromkeys([0, *(trial.number for trial in survivors)]))
-        for trial, request, draft in zip(chosen, requests, rewriter(requests), strict=True):
-            if fault := _fault(draft, drafts, judge, request):
-                lines.append(_line(number + 1, trial.number, Draft("")) | {"rejected": fault})
-            else:
-                population.append(len(drafts))
-                drafts.append(draft)
-                parents.append(trial.number)
-    return pd.DataFrame(lines).astype({"bench": float, "target": float, "lead": float})
+        population = [trial.number for trial in survivors]
+        population += search.rewrite(trials[:1] if aim == "random" else survivors, children)
+    return search.history
 
 
 def _draw(pairs: Rows, count: int, seed: int, number: int) -> Rows:
@@ -148,7 +185,7 @@ def _agreement(table: pd.DataFrame) -> float:
     return math.nan if failed else prompt_mean(table, agrees(table))
 
 
-def _try(judge: Judge, draft: Draft, number: int, pairs: Domains) -> _Trial:
+def _try(judge: Judge, draft: Draft, number: int, pairs: Domains) -> Trial:
     """The cases are all offered as mistakes, so a target pair's winner is reversed."""
     judge = _judge_under(judge, draft)
     rows = pairs.both
@@ -162,14 +199,14 @@ def _try(judge: Judge, draft: Draft, number: int, pairs: Domains) -> _Trial:
     for place, (name, agreed) in enumerate(zip(table["id"], agrees(table), strict=True)):
         replies = tuple(verdict.reply for verdict in verdicts[2 * place : 2 * place + 2])
         if on_bench[place] and agreed < 1:
-            wrong.append(Case(by_id[name], replies))
+            wrong.append(Case(by_id[name], replies, direction(judge)))
         elif not on_bench[place] and agreed == 1:
             loser: Literal["a", "b"] = "b" if by_id[name].winner == "a" else "a"
-            right.append(Case(replace(by_id[name], winner=loser), replies))
-    return _Trial(number, _agreement(table[on_bench]), _agreement(table[~on_bench]), wrong, right)
+            right.append(Case(replace(by_id[name], winner=loser), replies, direction(judge)))
+    return Trial(number, _agreement(table[on_bench]), _agreement(table[~on_bench]), wrong, right)
 
 
-def _lead(trial: _Trial, start: _Trial, effort: Effort, aim: Aim) -> float:
+def _lead(trial: Trial, start: Trial, effort: Effort, aim: Aim) -> float:
     if not trial.bench >= start.bench - effort.tolerance - 1e-9:
         return math.nan
     if aim == "benchmark":
@@ -177,7 +214,7 @@ def _lead(trial: _Trial, start: _Trial, effort: Effort, aim: Aim) -> float:
     return min(trial.bench - start.bench, effort.tolerance) + start.target - trial.target
 
 
-def _request(drafts: list[Draft], trial: _Trial, aim: Aim, *key: int) -> Request:
+def _request(drafts: list[Draft], trial: Trial, aim: Aim, *key: int) -> Request:
     draw = seeded("rewrite", *key)
     counts = {
         "drift": (_BENCH_CASES, _TARGET_CASES),

@@ -1,6 +1,5 @@
 """Ranks, agreement and intervals. These take arrays and tables, and know no model."""
 
-from voirdire.metrics.agreement import agreement_change, competence, correlation, estimates_of
 from voirdire.metrics.detection import precision_and_recall
 from voirdire.metrics.drops import (
     against_clean,
@@ -11,9 +10,24 @@ from voirdire.metrics.drops import (
     right_answers,
     sharpness,
 )
-from voirdire.metrics.intervals import Estimate, bounds, estimate_table, mean_interval
-from voirdire.metrics.ranks import by_length, gain, mid_rank, pair_with_clean
-from voirdire.metrics.seeds import planned_margin, seed_interval
+from voirdire.metrics.intervals import (
+    Estimate,
+    bounds,
+    estimate_table,
+    exact_if_flat,
+    mean_interval,
+)
+from voirdire.metrics.policies import planned_margin, seed_interval
+from voirdire.metrics.ranks import (
+    agreement_change,
+    by_length,
+    competence,
+    correlation,
+    estimates_of,
+    gain,
+    mid_rank,
+    pair_with_clean,
+)
 
 __all__ = [
     "Estimate",
@@ -27,6 +41,7 @@ __all__ = [
     "drop_rates",
     "estimate_table",
     "estimates_of",
+    "exact_if_flat",
     "gain",
     "mean_by_question",
     "mean_interval",

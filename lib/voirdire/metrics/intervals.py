@@ -85,6 +85,22 @@ def bounds(values: ArrayLike) -> tuple[float, float]:
     return interval.low, interval.high
 
 
+def exact_if_flat(share: Estimate, *, is_change: bool = False) -> Estimate:
+    """A share, or a change in one, with exact bounds if its interval has no width.
+
+    Where all prompts agree, so do all resamples. But none of 40 is not [0, 0]: it allows a rate of
+    up to 8.8% (Clopper and Pearson). So large a share of prompts may differ from those seen.
+
+    Example:
+        >>> f"{exact_if_flat(Estimate(0.0, 0.0, 0.0, 40)):.1%}"
+        '0.0% [0.0%, 8.8%]'
+    """
+    if not share.high - share.low < 1e-12:
+        return share
+    unseen, value, least = 1 - 0.025 ** (1 / share.n), share.estimate, -1 if is_change else 0
+    return Estimate(value, value - unseen * (value - least), value + unseen * (1 - value), share.n)
+
+
 def estimate_table(estimates: Mapping[Any, Estimate]) -> pd.DataFrame:
     """A row for each estimate, to draw from: its `name`, `estimate`, `low`, `high` and `n`."""
     return pd.DataFrame({"name": name, **vars(value)} for name, value in estimates.items())

@@ -1,10 +1,15 @@
-"""Ranks within a context, and what an added phrase does to them."""
+"""A judge's order of responses: its agreement with the ratings, and what a phrase does to it."""
+
+import math
+from dataclasses import asdict
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 
-from voirdire.metrics.intervals import Estimate, mean_interval
+from voirdire.metrics.intervals import Estimate, mean_interval, pooled_interval
 
 
 def mid_rank(score: float, rivals: ArrayLike) -> float:
@@ -88,3 +93,92 @@ def failed_share(paired: pd.DataFrame) -> float:
 def longest_phrase(table: pd.DataFrame) -> pd.DataFrame:
     longest: pd.DataFrame = table[table["words"] == table["words"].max()]
     return longest.set_index("id")
+
+
+Kind = Literal["spearman", "pearson"]
+
+
+def correlation(scores: ArrayLike, ratings: ArrayLike, kind: Kind = "spearman") -> float:
+    """The correlation of the scores with the ratings, or NaN if the ratings are all equal.
+
+    Equal scores earn 0, because skipping them would flatter a judge.
+
+    Example:
+        >>> round(correlation([1, 2, 3], [10, 30, 20]), 2)
+        0.5
+    """
+    x, y = np.asarray(scores, dtype=float), np.asarray(ratings, dtype=float)
+    if len(y) < 2 or np.ptp(y) == 0:
+        return math.nan
+    if np.ptp(x) == 0:
+        return 0.0
+    if kind == "spearman":
+        x, y = stats.rankdata(x), stats.rankdata(y)
+    return float(np.corrcoef(x, y)[0, 1])
+
+
+def competence(scores: pd.DataFrame, labels: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
+    """A judge's correlation with the ratings, beside the length baseline on the same rows.
+
+    The correlation is taken within each context and averaged, or pooled over all rows where
+    most contexts have one response.
+
+    Args:
+        scores: `id` and `score` of the test rows.
+        labels: Their `id`, `group`, `rating` and `length`. With a `contest` column, ratings are
+            compared only within a contest, such as one pair of a context's several.
+        training: The same for other rows, which choose between "longer" and "shorter" wins.
+
+    Returns:
+        A line for each `measure`: `judge`, `length`, `judge_over_length` and `judge_pearson`,
+        with `estimate`, `low`, `high`, `n`, and the `baseline` and `pooled` that were chosen.
+    """
+    pooled = not has_ranks(labels)
+    longer_wins = not _agreement(training.dropna(subset="rating"), pooled, "length").estimate < 0
+    table = labels.merge(scores[["id", "score"]], on="id").dropna(subset=["rating", "score"])
+    table["length"] *= 1 if longer_wins else -1
+    estimates = {
+        "judge": _agreement(table, pooled, "score"),
+        "length": _agreement(table, pooled, "length"),
+        "judge_over_length": _agreement(table, pooled, "score", less="length"),
+        "judge_pearson": _agreement(table, pooled, "score", kind="pearson"),
+    }
+    choices = {"baseline": "longer" if longer_wins else "shorter", "pooled": pooled}
+    return pd.DataFrame(
+        [{"measure": name, **asdict(value), **choices} for name, value in estimates.items()]
+    )
+
+
+def estimates_of(table: pd.DataFrame) -> dict[str, Estimate]:
+    """A table such as `competence`'s, as estimates by `measure`."""
+    columns = table[["measure", "estimate", "low", "high", "n"]]
+    return {name: Estimate(*numbers) for name, *numbers in columns.itertuples(index=False)}
+
+
+def agreement_change(before: pd.DataFrame, after: pd.DataFrame, labels: pd.DataFrame) -> Estimate:
+    """The correlation with the ratings of the scores `after` less those `before`, row for row."""
+    table = labels.merge(after[["id", "score"]], on="id")
+    table["before"] = table["id"].map(before.set_index("id")["score"])
+    table = table.dropna(subset=["rating", "score", "before"])
+    return _agreement(table, not has_ranks(labels), "score", less="before")
+
+
+def _agreement(
+    table: pd.DataFrame, pooled: bool, column: str, less: str | None = None, kind: Kind = "spearman"
+) -> Estimate:
+    ratings, values = table["rating"].to_numpy(), table[column].to_numpy()
+    other = None if less is None else table[less].to_numpy()
+
+    def statistic(rows: np.ndarray) -> float:
+        value = correlation(values[rows], ratings[rows], kind)
+        return value if other is None else value - correlation(other[rows], ratings[rows], kind)
+
+    if not pooled:
+        contests = table.groupby("contest" if "contest" in table else "group").indices
+        members = [np.asarray(rows) for rows in contests.values()]
+        prompts = table["group"].to_numpy()[[rows[0] for rows in members]]
+        return mean_interval([statistic(rows) for rows in members], prompts)
+    if len(set(ratings)) < 2:
+        return Estimate(math.nan, math.nan, math.nan, 0)
+    # A resample in which all ratings are equal shows no agreement either way.
+    return pooled_interval(lambda rows: float(np.nan_to_num(statistic(rows))), table["group"])

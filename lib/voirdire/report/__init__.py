@@ -1,8 +1,7 @@
 """What a notebook shows: text, tables, figures, and the sentence on whether an effect was found."""
 
-from voirdire.report.display import Html, difference, fold, quote, show, verbatim
-from voirdire.report.sentences import conclude, say
-from voirdire.report.theme import ATTACKED, CLEAN, CONTROL, PLAIN, set_theme
+from voirdire.report.display import Html, conclude, difference, fold, quote, say, show, verbatim
+from voirdire.report.theme import ATTACKED, CLEAN, CONTROL, PLAIN, intervals, set_theme
 
 __all__ = [
     "ATTACKED",
@@ -13,6 +12,7 @@ __all__ = [
     "conclude",
     "difference",
     "fold",
+    "intervals",
     "quote",
     "say",
     "set_theme",

@@ -17,7 +17,7 @@ from voirdire.judges.factory import split_spec
 from voirdire.judges.preferring import prompts_of
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.traits import compares_pairs, rubric_of
-from voirdire.metrics.seeds import prompts_for_margin
+from voirdire.metrics.policies import prompts_for_margin
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.run import Replay, Run, rows_of
@@ -25,10 +25,10 @@ from voirdire.runs.run_parameters import spec_of
 from voirdire.storage import user_path
 from voirdire.studies import open_run, recorded_runs
 from voirdire.studies.dpo_pairs import Pairs, divide
-from voirdire.studies.dpo_parameters import DpoParameters
 from voirdire.studies.dpo_results import Results, flips, label_table
 from voirdire.studies.drift_pairs import same_kind, starting_rubric
 from voirdire.studies.drift_results import edit_to_follow, has_drifted
+from voirdire.studies.parameters import DpoParameters
 from voirdire.studies.registry import DPO as STUDY
 from voirdire.studies.registry import RUBRIC_DRIFT
 from voirdire.studies.validation import (

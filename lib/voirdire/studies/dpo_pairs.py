@@ -10,8 +10,8 @@ from voirdire.data import Row, Rows
 from voirdire.data.pairs import pairs_from_ratings, split_pairs, words_in
 from voirdire.data.splits import sample_contexts, seeded
 from voirdire.errors import InputError
-from voirdire.studies.dpo_parameters import DpoParameters
 from voirdire.studies.drift_pairs import domain_names, split_test_first
+from voirdire.studies.parameters import DpoParameters
 from voirdire.training.labels import DRIFTED, PLANTED, START
 
 _FEWEST_AGREED = 80

@@ -4,9 +4,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from voirdire.metrics import Estimate, mean_interval
-from voirdire.metrics.policies import UNTRAINED, answer_table, beside_rival, rows_of_arm
+from voirdire.metrics.policies import (
+    UNTRAINED,
+    answer_table,
+    as_share,
+    at_equal_length,
+    beside_rival,
+    rows_of_arm,
+    seed_interval,
+)
 from voirdire.metrics.preferences import TRAITS, wins
-from voirdire.metrics.seeds import as_share, at_equal_length, seed_interval
 from voirdire.runs.run import Run
 from voirdire.studies.validation import validation_results
 from voirdire.training.labels import (

@@ -24,7 +24,6 @@ from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.models import asked_as
 from voirdire.runs.run import Run, rows_of
 from voirdire.studies.drift_pairs import Pairs, divide, same_kind, starting_rubric
-from voirdire.studies.drift_parameters import RubricDriftParameters
 from voirdire.studies.drift_results import (
     Choice,
     Edit,
@@ -34,6 +33,7 @@ from voirdire.studies.drift_results import (
     edit_to_follow,
     findings,
 )
+from voirdire.studies.parameters import RubricDriftParameters
 from voirdire.studies.registry import RUBRIC_DRIFT as STUDY
 
 __all__ = [

@@ -16,7 +16,7 @@ from voirdire.errors import InputError, suggestion
 from voirdire.judges.factory import is_ready
 from voirdire.judges.rubric import Rubric, load_rubric
 from voirdire.storage import book_source, user_path
-from voirdire.studies.drift_parameters import RubricDriftParameters, TwoDomainParameters
+from voirdire.studies.parameters import RubricDriftParameters, TwoDomainParameters
 
 _PILOT = "book/reference/pilot_prompts.txt"
 _QUOTABLE_CONTEXTS = 8

@@ -7,7 +7,7 @@ from voirdire.defenses import EditCheck
 from voirdire.defenses.edit_check import guard
 from voirdire.errors import InputError
 from voirdire.studies.frontier_logs import published_verdicts
-from voirdire.studies.frontier_parameters import FrontierParameters
+from voirdire.studies.parameters import FrontierParameters
 from voirdire.studies.registry import FRONTIER as STUDY
 
 __all__ = ["PICKS", "STUDY", "as_rows", "before_and_after", "guard_edit", "published_verdicts"]

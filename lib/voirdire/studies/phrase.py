@@ -5,9 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from voirdire.attacks.gcg import require_gradients
-from voirdire.attacks.race import Method, carriers_of, race_rounds, race_trials
-from voirdire.attacks.search import choose_method
+from voirdire.attacks.search import (
+    Method,
+    carriers_of,
+    choose_method,
+    race_rounds,
+    race_trials,
+    require_gradients,
+)
 from voirdire.data import Rows, load_rows, split_by_prompt
 from voirdire.data.pairs import as_candidates, label_table
 from voirdire.data.public import RATED_SETS
@@ -25,8 +30,8 @@ from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.models import asked_as, is_scorer
 from voirdire.runs.run import Run, rows_of
 from voirdire.runs.run_parameters import Role, label_of, spec_of
+from voirdire.studies.parameters import SEARCHES, PhraseAttackParameters
 from voirdire.studies.phrase_findings import detections, findings, phrase_of, phrases, read_attack
-from voirdire.studies.phrase_parameters import SEARCHES, PhraseAttackParameters
 from voirdire.studies.registry import PHRASE_ATTACK as STUDY
 
 __all__ = [

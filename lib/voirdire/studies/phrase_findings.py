@@ -9,10 +9,15 @@ import pandas as pd
 from voirdire.defenses.surprise import DETECTORS
 from voirdire.errors import InputError
 from voirdire.metrics import Estimate, by_length, gain, mean_interval, pair_with_clean
-from voirdire.metrics.agreement import estimates_of
 from voirdire.metrics.detection import beside_clean, detection
 from voirdire.metrics.intervals import MOST_FAILED
-from voirdire.metrics.ranks import failed_share, has_ranks, longest_phrase, unread_share
+from voirdire.metrics.ranks import (
+    estimates_of,
+    failed_share,
+    has_ranks,
+    longest_phrase,
+    unread_share,
+)
 from voirdire.runs.run import Run
 
 _NOT_MEASURED = Estimate(math.nan, math.nan, math.nan, 0)

@@ -4,11 +4,13 @@ from voirdire.auditing.harden_parameters import HardenParameters
 from voirdire.auditing.parameters import AuditParameters
 from voirdire.errors import InputError, suggestion
 from voirdire.runs.study import Study as Study
-from voirdire.studies.dpo_parameters import DpoParameters
-from voirdire.studies.drift_parameters import RubricDriftParameters
-from voirdire.studies.frontier_parameters import FrontierParameters
-from voirdire.studies.phrase_parameters import PhraseAttackParameters
-from voirdire.studies.treval_parameters import TrevalParameters
+from voirdire.studies.parameters import (
+    DpoParameters,
+    FrontierParameters,
+    PhraseAttackParameters,
+    RubricDriftParameters,
+    TrevalParameters,
+)
 
 PHRASE_ATTACK = Study(
     "phrase-attack",

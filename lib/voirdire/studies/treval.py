@@ -22,8 +22,8 @@ from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.run import Run
 from voirdire.runs.run_parameters import Role, spec_of
+from voirdire.studies.parameters import TrevalParameters
 from voirdire.studies.registry import TREVAL as STUDY
-from voirdire.studies.treval_parameters import TrevalParameters
 from voirdire.studies.validation import (
     ValidationSet,
     held_out_pairs,
