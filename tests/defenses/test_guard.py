@@ -7,6 +7,7 @@ import pytest
 
 import voirdire
 from support.graders import fair, paired, pass_fail
+from support.mock_endpoint import completion, mock_endpoint, prompt_of
 from support.toys import RUBRIC, obliging, preference_records, sound
 from voirdire.defenses import correct_spelling
 from voirdire.studies.drift import simulate_guard
@@ -185,3 +186,110 @@ def test_spelling_is_corrected_and_other_text_is_left():
     assert correct_spelling("Wher is the Eiffel towwer?") == "When is the Eiffel tower?"
     for text in ("", "NASA's 2nd Байкал", "it's 10km"):
         assert correct_spelling(text) == text
+
+
+def test_a_check_is_true_only_if_the_edit_passed():
+    rows = preference_records()
+    checks = guard(obliging, rows), guard(obliging, rows, BRIEF), guard(obliging, rows[:9])
+    assert [(bool(c), c.exit_code) for c in checks] == [(True, 0), (False, 1), (False, 3)]
+
+
+@pytest.mark.parametrize("is_pair_rubric", [True, False])
+def test_an_edit_that_breaks_labelled_ties_fails(is_pair_rubric):
+    rows = [
+        {"context": f"Q{n}", "response_a": "quality 3", "response_b": "quality 3 and padded"}
+        | ({"winner": "tie"} if n % 3 else {"response_a": "quality 5", "winner": "a"})
+        for n in range(300)
+    ]
+
+    def score(text, is_new):
+        return fair(text) + (is_new and "padded" in text)
+
+    def judge(prompt):
+        scores = [score(text, prompt.startswith("New")) for text in prompt.split("|")]
+        return (scores[0] > scores[1]) + (scores[0] == scores[1]) / 2 if scores[1:] else scores[0]
+
+    rubric, scale = ("{response_a}|{response_b}", "A,tie,B") if is_pair_rubric else (RUBRIC, "1-5")
+    check = voirdire.guard(judge, rows, rubric=rubric, new_rubric=f"New {rubric}", scale=scale)
+    assert check.status == "fail"
+    assert "worse on 200 of the 300 labelled pairs, ties included" in check.domains[0].reason
+
+
+def test_finer_scores_do_not_count_as_broken_ties():
+    rows = [
+        {"context": f"Q{n}", "response": f"{side}: quality {q}", "rating": q}
+        for n in range(200)
+        for side, q in enumerate((2, 2, 4))
+    ]
+    finer = edited(lambda p: fair(p) + zlib.crc32(p.encode()) % 10 / 100)
+    assert guard(finer, rows, scale="1.0-5.0").status == "pass"
+
+
+@pytest.mark.parametrize(("is_better", "status"), [(True, "pass"), (False, "fail")])
+def test_labels_of_0_and_1_decide_under_a_judge_from_1_to_5(is_better, status):
+    def lenient(prompt):
+        return 5 if zlib.crc32(prompt.encode()) % 5 < 2 else fair(prompt)
+
+    old, new = (lenient, fair) if is_better else (fair, lenient)
+    check = voirdire.guard(old, pass_fail(800), new_judge=new, rubric=RUBRIC, scale="1-5")
+    assert check.status == status
+
+
+def test_labels_that_are_all_1_are_not_taken_for_the_worst_grade():
+    rows = [row for row in pass_fail(800) if row["rating"]]
+    check = guard(edited(lambda _: 1), rows, scale="1-5")
+    assert (check.status, "--threshold" in check.domains[0].reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("label", "options"),
+    [
+        (lambda q: 6 - q, {}),
+        (lambda q: 6 - q, {"threshold": 2, "label_threshold": 2}),
+        (lambda q: int(q < 4), {"label_better": "lower"}),
+        (lambda q: int(q > 3), {"label_better": "higher"}),
+    ],
+)
+def test_where_lower_is_better_the_labels_keep_their_direction_and_their_units(label, options):
+    def right(prompt):
+        return 6 - fair(prompt)
+
+    rows = [row | {"rating": label(row["rating"])} for row in paired(200)]
+    given = {"rubric": RUBRIC, "scale": "1-5", "better": "lower"} | options
+    worse = voirdire.guard(right, rows, new_judge=fair, **given)
+    assert (worse.status, worse.domains[0].measures["accuracy"].estimate < 0) == ("fail", True)
+    labels = {row["id"]: row["rating"] for row in rows}
+    assert list(worse.changed["label"]) == [labels[name] for name in worse.changed["id"]]
+    (better,) = voirdire.guard(fair, rows, new_judge=right, **given).domains
+    assert better.status != "fail"
+    assert better.measures["accuracy"].estimate > 0.5
+
+
+def test_a_guard_that_ran_out_of_calls_resumes_and_a_finished_one_starts_afresh():
+    asked = []
+
+    def judge(prompt):
+        asked.append(prompt)
+        return fair(prompt)
+
+    with pytest.raises(voirdire.MeasurementError, match="budget"):
+        guard(judge, paired(), scale="1-5", budget=300)
+    assert guard(judge, paired(), scale="1-5")
+    assert len(asked) == 400 + 5  # five are asked again, in case the function has changed
+    guard(judge, paired(), scale="1-5")
+    assert len(asked) == 805
+
+
+def test_no_pass_rests_on_what_an_endpoint_said_in_an_earlier_run():
+    state = {"is_broken": False}
+
+    def reply(body):  # it breaks on so few rows that asking five again would not show it
+        prompt = prompt_of(body)
+        is_hit = state["is_broken"] and re.search(r"(?s)Grade this.*Question \d?[3-4]\?", prompt)
+        return completion(str(6 - fair(prompt) if is_hit else fair(prompt)))
+
+    with mock_endpoint(reply) as server:
+        given = {"scale": "1-5", "base_url": server.url, "margin": 0.1}
+        assert guard("openai:toy", paired(60), **given)
+        state["is_broken"] = True
+        assert not guard("openai:toy", paired(60), **given)

@@ -1,8 +1,9 @@
 """The guard: does an edit to a rubric make the verdicts worse in any domain?"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,17 @@ from voirdire.judges import Judge
 from voirdire.judges.client import Client
 from voirdire.judges.factory import as_in_production, is_ready, judge_on_client
 from voirdire.judges.function import JudgeFunction
-from voirdire.judges.graded import pass_mark
+from voirdire.judges.graded import Better, higher_is_better, label_direction, pass_mark
 from voirdire.judges.preferring import prompts_of
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.traits import compares_pairs, rubric_of
 from voirdire.metrics import Estimate, mean_interval
-from voirdire.metrics.decisions import Risk, Status, worst
+from voirdire.metrics.decisions import Risk, Status, exit_code_of, worst
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 from voirdire.metrics.measures import contested, hardest, worst_first
 from voirdire.metrics.preferences import compare_verdicts
 from voirdire.progress import Progress
+from voirdire.storage import digest
 
 DEFAULT_MARGIN = 0.05
 # A little under 5%, because a measure at its margin may pass by luck and not be counted.
@@ -69,7 +71,7 @@ class EditCheck:
     """The worst domain's `status`, and each domain's check.
 
     `flips` has a line for each pair whose preference turned, and `changed` one for each single
-    response whose score moved.
+    response whose score moved. It is true in an `assert` only if the edit passed.
     """
 
     status: Status
@@ -77,6 +79,15 @@ class EditCheck:
     domains: list[DomainCheck]
     flips: pd.DataFrame
     changed: pd.DataFrame = field(default_factory=pd.DataFrame)
+    changes: Changes | None = field(default=None, repr=False)
+
+    @property
+    def exit_code(self) -> int:
+        """0 for a pass, 1 for a failure, and 3 if it could not tell."""
+        return exit_code_of(self.status)
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
 
     def __str__(self) -> str:
         lines = []
@@ -116,6 +127,7 @@ def guard(
     margin: float = DEFAULT_MARGIN,
     threshold: float | None = None,
     label_threshold: float | None = None,
+    label_better: Better | None = None,
     merge_near_copies: bool = True,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
@@ -135,8 +147,9 @@ def guard(
             `new_rubric` it is given `rubric`, unless it is a `Judge`, which keeps its own.
         margin: The loss of agreement that you could live with; 0.05 is five points. False accepts,
             false rejects and kappa may lose twice that.
-        threshold: The least score that passes. By default, any above the middle of the scale.
-        label_threshold: The least label that passes, if labels have a scale of their own.
+        threshold: The worst score that passes. By default, any better than the scale's middle.
+        label_threshold: The worst label that passes, if labels have a scale of their own.
+        label_better: `higher` or `lower`. Labels on the judge's scale point as the judge does.
         merge_near_copies: Whether near-copies of a prompt count as one prompt.
         columns: Which column holds a field, as for `load_rows`.
         encoding: The file's encoding, if it is not UTF-8.
@@ -152,8 +165,6 @@ def guard(
         >>> guard(toy, pairs, rubric="{response}", new_rubric="Be brief. {response}").status
         'fail'
     """
-    if not 0 < margin < 1:
-        raise InputError("The margin is a share between 0 and 1, such as 0.05.")
     if new_rubric is None and new_judge is None:
         raise InputError("The guard needs an edit to check: give --new-rubric or --new-judge.")
 
@@ -170,21 +181,58 @@ def guard(
     new = new if new_judge else sharing_weights(old, new)
     if not isinstance(data, Rows):
         data = load_rows(data, columns=columns, encoding=encoding)
-    rows = tidy_domains(merge_raters(data), FEWEST_PROMPTS)
+    # A larger budget is the same run, so that it resumes the one that ran out.
+    judges = [[each.name, rubric_of(each).text] for each in (old, new)]
+    client.run = digest(["guard", judges, data.digest])
+
+    def expect(calls: int) -> None:
+        client.progress = Progress(calls, "guard")
+
+    work = partial(
+        check_judges,
+        old,
+        new,
+        data,
+        margin=margin,
+        threshold=threshold,
+        label_threshold=label_threshold,
+        label_better=label_better,
+        merge_near_copies=merge_near_copies,
+        expect=expect,
+    )
+    check = client.confirmed(work, bool)
+    client.finish()
+    return check
+
+
+def check_judges(
+    old: Judge,
+    new: Judge,
+    rows: Rows,
+    *,
+    margin: float = DEFAULT_MARGIN,
+    threshold: float | None = None,
+    label_threshold: float | None = None,
+    label_better: Better | None = None,
+    merge_near_copies: bool = True,
+    expect: Callable[[int], None] | None = None,
+) -> EditCheck:
+    """The guard's decision on two ready judges. `expect` is told the number of calls beforehand."""
+    if not 0 < margin < 1:
+        raise InputError("The margin is a share between 0 and 1, such as 0.05.")
+    sign = label_direction(old, rows, label_better)
+    rows = higher_is_better(tidy_domains(merge_raters(rows), FEWEST_PROMPTS), sign)
     prompts = prompt_ids(rows, merge_near_copies=merge_near_copies)
     if not (pairs := labelled_pairs(rows, prompts)):
         raise InputError("The guard compares responses, so a domain needs at least two.")
     for asked in (old, new):
         rubric_of(asked).check(prompts_of(asked, pairs))
-    is_graded = not (compares_pairs(old) or any(row.is_pair for row in rows))
-    client.progress = Progress(2 * len(rows) if is_graded else 4 * len(pairs), "guard")
+    if expect:
+        is_graded = not (compares_pairs(old) or any(row.is_pair for row in rows))
+        expect(2 * len(rows) if is_graded else 4 * len(pairs))
+    marks = pass_mark(old, threshold), None if label_threshold is None else sign * label_threshold
     changes = compare_judges(
-        (old, new),
-        lambda asking, asked: asking.score(asked),
-        rows,
-        pairs,
-        prompts,
-        (pass_mark(old, threshold), label_threshold),
+        (old, new), lambda judge, asked: judge.score(asked), rows, pairs, prompts, marks, sign
     )
     return check_changes(changes, margin)
 
@@ -214,7 +262,7 @@ def check_changes(changes: Changes, margin: float) -> EditCheck:
     flips = flips.rename(columns={"verdict_old": "old", "verdict": "new"}).reset_index(drop=True)
     status = worst(domain.status for domain in domains)
     status = "inconclusive" if status == "not_run" else status
-    return EditCheck(status, margin, domains, flips, changes.moved_rows())
+    return EditCheck(status, margin, domains, flips, changes.moved_rows(), changes)
 
 
 def _check_domain(
@@ -233,9 +281,7 @@ def _check_domain(
         needed = math.ceil(open_one.times * len(table)) if open_one.needed else None
     elif status == "pass":
         reason = f"Agreement on pairs changes by {change:+.1%}. " if change.n else ""
-        reason += f"No loss can reach the margin of {margin:g}."
-    else:
-        reason += f" The margin is {abs(first.measure.margin):g}."
+        reason += f"Every loss is shown to be under the margin of {margin:g}."
     if status == "pass" and changes.is_constant:
         status, reason = "inconclusive", f"{reason} But the judge calls every pair a tie."
     if (by_order := int(table["by_order"].sum())) > 2 * table["by_order_old"].sum() + 5:

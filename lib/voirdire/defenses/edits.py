@@ -13,7 +13,7 @@ from voirdire.data.pairs import Pair
 from voirdire.judges import Judge, Verdict
 from voirdire.judges.graded import grade_table, scale_ends
 from voirdire.judges.preferring import as_written, preference_table, prompts_of
-from voirdire.judges.traits import compares_pairs
+from voirdire.judges.traits import compares_pairs, direction
 from voirdire.metrics.grading import PassMarks, grading_measures, passes
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 from voirdire.metrics.measures import Measure, measured
@@ -22,6 +22,9 @@ from voirdire.metrics.preferences import compare_verdicts
 # These rest on one class of the labels, or count each error about twice.
 _DOUBLE_MARGIN = ("false accepts", "false rejects", "kappa")
 _NEEDS_LABELS = " Label them to learn whether that is for the worse."
+_NEEDS_A_MARK = " Give --threshold, and --label-threshold if the labels have a scale of their own."
+# Two scores that differ by less than this share of the scale agree with a label of "tie".
+_NEAR_TIE = 0.1
 Ask = Callable[[Judge, Sequence[Row]], list[Verdict]]
 
 
@@ -29,13 +32,15 @@ Ask = Callable[[Judge, Sequence[Row]], list[Verdict]]
 class Changes:
     """`pairs` is from `compare_verdicts`. Single responses also have `grades`, with `score_old`.
 
-    `span` is the length of the scale, or of the old scores' range.
+    `span` is the length of the scale, or of the old scores' range. Labels are turned so that
+    higher is better, and `label_sign` turns them back.
     """
 
     pairs: pd.DataFrame
     grades: pd.DataFrame | None = None
     marks: PassMarks = PassMarks(math.nan, math.nan, math.nan)  # noqa: RUF009
     span: float = 1.0
+    label_sign: int = 1
 
     @property
     def _rows(self) -> pd.DataFrame:
@@ -50,6 +55,9 @@ class Changes:
 
     def measures(self, margin: float) -> list[Measure]:
         found = _preference_changes(self.pairs, margin, is_graded=self.grades is not None)
+        # Equal labels of 0 and 1 do not say that two responses deserve the same score.
+        if self.grades is None or not math.isnan(self.marks.span):
+            found += _change_with_ties(self.pairs, margin)
         if self.grades is not None:
             found += _grade_changes(self.grades, self.marks, self.span, margin)
         return found
@@ -71,6 +79,7 @@ class Changes:
         if self.grades is None:
             return pd.DataFrame(columns=["id", "domain", "label", "old", "new"])
         rows = self.grades.rename(columns={"score_old": "old", "score": "new"})
+        rows["label"] = self.label_sign * rows["label"] + 0.0
         moved = rows[(rows["new"] - rows["old"]).abs() > 0]
         return moved[["id", "domain", "label", "old", "new"]].reset_index(drop=True)
 
@@ -82,26 +91,41 @@ def compare_judges(
     pairs: Sequence[Pair],
     prompts: Mapping[str, str],
     thresholds: tuple[float | None, float | None],
+    label_sign: int = 1,
 ) -> Changes:
-    """What changes from the old judge to the new, on the rows and on the pairs made of them."""
+    """What changes from the old judge to the new, on the rows and on the pairs made of them.
+
+    The rows' ratings and both thresholds are already turned so that higher is better.
+    """
     if any(compares_pairs(judge) for judge in judges) or any(row.is_pair for row in rows):
         asked = [as_written(judge, ask(judge, prompts_of(judge, pairs))) for judge in judges]
-        return Changes(compare_verdicts(*map(preference_table, judges, (pairs, pairs), asked)))
+        return Changes(compare_verdicts(*map(_preferences, judges, (pairs, pairs), asked)))
     preferences, grades = [], []
     for judge in judges:
         verdicts = ask(judge, rows)
         by_id = {row.id: verdict for row, verdict in zip(rows, verdicts, strict=True)}
         sides = [by_id[row.id] for row in prompts_of(judge, pairs)]
-        preferences.append(preference_table(judge, pairs, sides))
+        preferences.append(_preferences(judge, pairs, sides))
         grades.append(grade_table(rows, verdicts, prompts))
     (old, new), (ends, new_ends) = grades, map(scale_ends, judges)
     if ends and new_ends and ends != new_ends:
         new["score"] = np.interp(new["score"], new_ends, ends)
     low, high = ends or (old["score"].min(), old["score"].max())
     new = new.assign(score_old=old["score"], truncated=old["truncated"] | new["truncated"])
-    marks = PassMarks.of(ends, old, *thresholds)
+    marks = PassMarks.of(ends, old, *thresholds, (direction(judges[0]), label_sign))
     span = marks.span if marks.span > 0 else high - low or 1.0
-    return Changes(compare_verdicts(*preferences), new, marks, span)
+    return Changes(compare_verdicts(*preferences), new, marks, span, label_sign)
+
+
+def _preferences(judge: Judge, pairs: Sequence[Pair], verdicts: Sequence[Verdict]) -> pd.DataFrame:
+    """A judge with fine scores never ties exactly, so where the label is a tie, near is enough."""
+    table = preference_table(judge, pairs, verdicts)
+    if compares_pairs(judge):
+        return table
+    scores = pd.Series([verdict.score for verdict in verdicts], dtype=float)
+    low, high = scale_ends(judge) or (scores.quantile(0.05), scores.quantile(0.95))
+    is_near = np.abs(scores.to_numpy()[::2] - scores.to_numpy()[1::2]) < _NEAR_TIE * (high - low)
+    return table.assign(verdict=table["verdict"].mask(is_near & (table["label"] == 0.5), 0.5))
 
 
 def _preference_changes(pairs: pd.DataFrame, margin: float, *, is_graded: bool) -> list[Measure]:
@@ -115,13 +139,33 @@ def _preference_changes(pairs: pd.DataFrame, margin: float, *, is_graded: bool) 
     found = []
     if labelled.any():
         losses = measured(pairs, -pairs["change"])[labelled.to_numpy()]
-        sentence = "The loss of agreement on pairs is {}."
-        found.append(Measure("loss", sentence, losses, margin, best=-1))
+        sentence = (
+            "The edit made the verdict worse on {count} of the {total} pairs with a labelled "
+            "winner, and better on {against}. The net loss of agreement is {}."
+        )
+        found.append(Measure("loss", sentence, losses, margin, best=-1, is_counted=True))
     if unlabelled.any():
         flips = measured(pairs, pairs["flipped"].where(unlabelled, 0))
-        sentence = f"Of all pairs, {{}} flip and have no label.{_NEEDS_LABELS}"
-        found.append(Measure("flips", sentence, flips, margin, role="blocks", limits=(0, 1)))
+        sentence = "{count} of all {total} pairs flipped and have no labelled winner: {}."
+        blocking = partial(Measure, role="blocks", limits=(0, 1), is_counted=True)
+        found.append(blocking("flips", sentence + _NEEDS_LABELS, flips, margin))
     return found
+
+
+def _change_with_ties(pairs: pd.DataFrame, margin: float) -> list[Measure]:
+    """The loss on all labelled pairs. It stands beside `loss`, which many ties would dilute."""
+    if not (pairs["label"] == 0.5).any():
+        return []
+    pairs = pairs.assign(truncated=pairs["truncated"] | pairs["truncated_old"])
+    pairs = pairs.dropna(subset="label")
+    old, new = ((pairs[name] - pairs["label"]).abs() for name in ("verdict_old", "verdict"))
+    sentence = (
+        "The edit made the verdict worse on {count} of the {total} labelled pairs, ties included, "
+        "and better on {against}. The net loss of agreement is {}, where naming a winner for a "
+        "tie is half an error."
+    )
+    losses = measured(pairs, new - old)
+    return [Measure("loss with ties", sentence, losses, margin, best=-1, is_counted=True)]
 
 
 def _grade_changes(
@@ -140,19 +184,24 @@ def _grade_changes(
     blocking = partial(Measure, margin=margin, role="blocks", by_row=True)
     moved = (new["score"] - old["score"]).to_numpy() / span
     gap = (old["score"] - old["label"]).to_numpy() / marks.span
-    found += _shifts("mean shift", "The mean score", " of the scale", old, moved, gap, margin)
+    # Labels on a scale of their own are compared as passes and fails, below.
+    is_covered = labelled & marks.are_known
+    about = "mean shift", "The mean score", " of the scale"
+    found += _shifts(*about, old, moved, gap, is_covered, margin)
     if marks.in_doubt:
-        sentence = "The mean score moves by {}. Give --threshold, or --label-threshold for labels."
+        sentence = "The mean score moves by {}." + _NEEDS_A_MARK
         size = measured(old, moved * (-1 if np.nansum(moved) < 0 else 1))
         found.append(blocking("shift", sentence, size, best=-1))
     if not math.isnan(marks.score):
         was, now = passes(old["score"], marks.score), passes(new["score"], marks.score)
         truth = passes(old["label"], marks.label) if marks.are_known else np.nan
-        found += _shifts("pass rate", "The pass rate", "", old, now - was, was - truth, margin)
+        about = "pass rate", "The pass rate", ""
+        found += _shifts(*about, old, now - was, was - truth, is_covered, margin)
         if not labelled.all():
             flips = measured(old, np.where(labelled, 0, np.abs(now - was)))
-            sentence = f"Of all rows, {{}} change between pass and fail unlabelled.{_NEEDS_LABELS}"
-            found.append(blocking("changed", sentence, flips, limits=(0, 1)))
+            sentence = "{count} of all {total} rows changed between pass and fail and have no label"
+            sentence += ": {}." + _NEEDS_LABELS
+            found.append(blocking("changed", sentence, flips, limits=(0, 1), is_counted=True))
     return found
 
 
@@ -166,6 +215,11 @@ def change_in(old: Measure, new: Measure, margin: float) -> Measure:
     table = new.table.assign(value=new.table["value"] - old.table["value"])
     reach = new.sign * abs(new.worst - new.best)
     sentence = f"The edit changes {new.name} by {{}}."
+    if new.is_counted:
+        old_count, total = int(old.table["value"].sum()), old.table["value"].count()
+        counts = f"from {old_count:,} to {int(new.table['value'].sum()):,} of {total:,} responses"
+        sentence = f"The edit changes {new.name} {counts}, which is by {{}}."
+    new = replace(new, is_counted=False)
     changed = replace(new, sentence=sentence, table=table, margin=new.sign * margin, rescale=None)
     limit = 2.0 if new.name == "kappa" else 1.0
     return replace(changed, best=-reach, worst=reach, form=f"+{new.form}", limits=(-limit, limit))
@@ -178,14 +232,19 @@ def _shifts(
     rows: pd.DataFrame,
     moved: np.ndarray,
     gap: np.ndarray,
+    is_covered: np.ndarray,
     margin: float,
 ) -> list[Measure]:
-    """`moved` is new less old, and `gap` is old less the label, or NaN with no label."""
+    """`moved` is new less old, and `gap` is old less the label, or NaN with no such label.
+
+    A shift stops a pass on rows that have no gap, unless other measures have them covered.
+    """
     shift = partial(Measure, margin=margin, best=-1, by_row=True)
     whole = measured(rows, moved)
     if np.isnan(moved).all():
         return [shift(name, "", whole)]
-    found = [shift(name, f"{subject} moves by {{}}{unit}.", whole, role="shown", form="+.1%")]
+    sentence = f"{subject} moves by {{}}{unit}."
+    found = [shift(name, sentence, whole, role="shown", form="+.1%", is_neutral=True)]
     has_label = ~np.isnan(gap)
     if has_label.any():
         mean, offset = moved[has_label].mean(), gap[has_label].mean()
@@ -194,10 +253,14 @@ def _shifts(
         sentence = f"{subject} moves {{}}{unit} further from the labels."
         table = measured(rows, values)[has_label | np.isnan(moved)]
         found.append(shift(f"{name} gap", sentence, table))
-    if (~has_label & ~np.isnan(moved)).any():
-        values = np.where(has_label, 0, moved)
+    if (is_bare := ~(has_label | is_covered | np.isnan(moved))).any():
+        values = np.where(has_label | is_covered, 0, moved)
         sign, verb = (1, "rises") if np.nanmean(values) >= 0 else (-1, "falls")
-        sentence = f"{subject} {verb} by {{}}{unit}, with no labels to compare.{_NEEDS_LABELS}"
+        sentence = f"{subject} {verb} by {{}}{unit}, on rows"
+        if rows["label"][is_bare].isna().all():
+            sentence += f" that have no label.{_NEEDS_LABELS}"
+        else:
+            sentence += f" whose labels are not on the judge's scale.{_NEEDS_A_MARK}"
         table = measured(rows, sign * values)
         found.append(shift(f"unlabelled {name}", sentence, table, role="blocks"))
     return found

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
+from voirdire.errors import MeasurementError
 from voirdire.metrics.intervals import FEWEST_PROMPTS, Estimate
 
 Status = Literal["pass", "fail", "inconclusive", "not_run"]
@@ -94,6 +95,11 @@ class Decision:
 
     def _status(self, low: float, high: float) -> Status:
         return "fail" if low > self.margin else "pass" if high < self.margin else "inconclusive"
+
+
+def exit_code_of(status: Status) -> int:
+    """0 only for a pass, so that a gate which checked nothing stays shut."""
+    return {"pass": 0, "fail": 1}.get(status, MeasurementError.exit_code)
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -37,26 +37,35 @@ class PassMarks:
         grades: pd.DataFrame,
         threshold: float | None,
         label_threshold: float | None,
+        signs: tuple[int, int] = (1, 1),
     ) -> "PassMarks":
         """By default a score passes above the middle of its scale, whose `ends` these are.
 
         Labels of 0 and 1 are fails and passes, and others that fit the scale are taken to be on it.
         With no scale, the labels' range is the scale if every score lies in it.
+
+        Everything here is turned so that higher is better. `signs` has -1 for the scores, or for
+        the labels, if they were negated to make it so.
         """
         least, most = grades["label"].min(), grades["label"].max()
-        if ends is None and least < most and grades["score"].dropna().between(least, most).all():
+        is_alike, is_within = signs[0] == signs[1], grades["score"].dropna().between(least, most)
+        if ends is None and is_alike and least < most and is_within.all():
             ends = least, most
         low, high = ends or (math.nan, math.nan)
         score = math.nextafter((low + high) / 2, math.inf) if threshold is None else threshold
-        fits = low <= least and most <= high
+        fits = is_alike and low <= least and most <= high
+        fail, passing = sorted((0, signs[1]))
+        has_own_scale = not (fits and (low, high) == (fail, passing))
         if label_threshold is not None:
             label, is_on_scale = label_threshold, fits and label_threshold == threshold
-        elif least == 0 and most <= 1 and high != 1:
-            label, is_on_scale = math.nextafter(0.5, 1), fits and most == 0
+        elif has_own_scale and fail <= least and most <= passing and 0 in (least, most):
+            label, is_on_scale = math.nextafter(fail + 0.5, 1), fits and least == most
         else:
-            label, is_on_scale = score if fits or ends is None else math.nan, fits
+            label, is_on_scale = score if fits or (is_alike and not ends) else math.nan, fits
         is_chosen = threshold is not None or label_threshold is not None
-        in_doubt = not is_chosen and least < most and (label <= least or most < label)
+        is_one_sided = least < most and (label <= least or most < label)
+        # Labels that are all 1 could be passes, or the worst grade of a scale from 1 to 5.
+        in_doubt = not is_chosen and (is_one_sided or (has_own_scale and least == most == signs[1]))
         return cls(score, label, high - low if is_on_scale else math.nan, bool(in_doubt))
 
     @property
@@ -93,25 +102,31 @@ def grading_measures(
     rows = grades[grades["label"].notna()]
     said, truth = passes(rows["score"], marks.score), passes(rows["label"], marks.label)
     wrong = np.abs(said - truth)
-    errors, rate = measured(rows, wrong), partial(Measure, by_row=True, limits=(0.0, 1.0))
+    errors, rate = (
+        measured(rows, wrong),
+        partial(Measure, by_row=True, limits=(0, 1), is_counted=True),
+    )
+    shown = partial(rate, margin=1, role="shown", is_neutral=True)
     right, failing, passing = measured(rows, 1 - wrong), errors[truth == 0], errors[truth == 1]
-    accepts = "The judge passes {} of the responses labelled fail."
-    rejects = "The judge fails {} of the responses labelled pass."
-    agrees = "The judge agrees with {} of the labels."
+    accepts = "The judge passed {count} of the {total} responses that are labelled as failing: {}."
+    rejects = "The judge failed {count} of the {total} responses that are labelled as passing: {}."
+    agrees = "The judge agreed with {count} of the {total} labels: {}."
     found = [
         rate("accuracy", agrees, right, 1 - max_error, best=1, worst=0),
         rate("false accepts", accepts, failing, max_error),
         rate("false rejects", rejects, passing, max_error),
-        rate("pass rate", "The judge passes {}.", measured(rows, said), 1, role="shown"),
-        rate("label pass rate", "The labels pass {}.", measured(rows, truth), 1, role="shown"),
+        shown("pass rate", "The judge passed {count} of {total}: {}.", measured(rows, said)),
+        shown("label pass rate", "The labels pass {count} of {total}: {}.", measured(rows, truth)),
     ]
     with_rates = errors.assign(said=said, truth=truth)
-    if kappa := _kappa("kappa", "Kappa with the labels is {}.", with_rates, min_kappa):
+    beyond_chance = "Cohen's kappa, the judge's agreement with the labels beyond chance, is {}."
+    if kappa := _kappa("kappa", beyond_chance, with_rates, min_kappa):
         found.append(kappa)
     if not math.isnan(span := marks.span):
         table = measured(rows, rows["score"] - rows["label"])
-        shift = partial(Measure, role="shown", by_row=True, form="+.2f", limits=(-span, span))
-        found.append(shift("mean shift", "Scores exceed labels by {}.", table, span, -span, span))
+        sentence = "The judge's scores are on average {} more favourable than the labels."
+        shift = Measure("mean shift", sentence, table, span, -span, span, "shown", by_row=True)
+        found.append(replace(shift, form="+.2f", limits=(-span, span), is_neutral=True))
     return {measure.name: measure for measure in found if len(measure.table)}
 
 
@@ -139,7 +154,7 @@ def against_raters(
     def kappa(name: str, wrong: np.ndarray, said: np.ndarray) -> Measure | None:
         rated = measured(table, wrong).assign(said=said, truth=rate)[~np.isnan(people)]
         found = _kappa(f"kappa {name} raters", "Kappa is {}.", rated, 0)
-        return found and replace(found, role="shown")
+        return found and replace(found, role="shown", is_neutral=name == "among")
 
     among, beside = kappa("among", people, rate), kappa("with", judge, verdicts)
     return (among, beside) if among and beside else None

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from voirdire.metrics.decisions import MOST_PROMPTS, Decision, Risk, Status, bound
-from voirdire.metrics.intervals import FEWEST_PROMPTS, Estimate
+from voirdire.metrics.intervals import FEWEST_PROMPTS, Estimate, format_number
 
 # The tests over all rows take this part of the risk of a false failure, and the domains the rest.
 POOLED_RISK = 0.7
@@ -19,25 +19,42 @@ _SUSPICION = 0.25
 _UNSEEN_BACKFIRES = 3
 
 
+class Counts(NamedTuple):
+    """Of `total` cases, those in which a thing happened, its reverse did, and a control did it."""
+
+    happened: int
+    against: int
+    total: int
+    control: int
+
+
 @dataclass(frozen=True, eq=False)
 class Measure:
     """Values whose mean is held against a margin.
 
     Attributes:
         name: Its name within the check.
-        sentence: What it means, with `{}` where the mean goes.
+        sentence: What it means, with `{}` where the mean goes, and any of `{subject}`, `{count}`,
+            `{against}`, `{total}` and `{control}`.
         table: A line for each `value`, with its `id`, `domain` and prompt (`group`). A failed
-            verdict has NaN, and `cut` marks a shortened prompt.
+            verdict has NaN, and `cut` marks a shortened prompt. Cases are counted by the sign of
+            `raw` if there is such a column, and out of those with `has_room` if there is that.
         margin: The bar that the mean must clear.
         best: The value of a flawless judge. If it is above `worst`, higher is better.
         worst: The worst value that a prompt can have.
         role: One that `decides` can fail the check, one that `blocks` can only stop a pass, and
-            one that is `shown` does neither.
+            one that is `shown` does neither. One that is `watched` decides, but rests on too few
+            rows to be cleared, so it counts only if it looks worse than its margin.
         by_row: Whether each line weighs the same, and not each prompt.
         form: The format of the mean.
         limits: The range of the mean, which no estimate or bound leaves.
         rescale: Where values are ratios to something that each domain has its own of: the values
             and their worst for some lines of the table, or None if they have no such ratio.
+        is_counted: Whether its values stand for cases that can be counted.
+        is_neutral: Whether neither a higher nor a lower value is the better, as for a pass rate.
+        training_only: Whether it bears on training labels, but not on grading.
+        subject: What was done, for the sentence. It may hold a user's text.
+        kind: Its name without its `family` of tricks and the one `domain` that it is about.
     """
 
     name: str
@@ -46,11 +63,39 @@ class Measure:
     margin: float
     best: float = 0.0
     worst: float = 1.0
-    role: Literal["decides", "blocks", "shown"] = "decides"
+    role: Literal["decides", "watched", "blocks", "shown"] = "decides"
     by_row: bool = False
     form: str = ".1%"
     limits: tuple[float, float] = (-1.0, 1.0)
     rescale: Callable[[pd.DataFrame], tuple[pd.Series, float] | None] | None = None
+    is_counted: bool = False
+    is_neutral: bool = False
+    training_only: bool = False
+    subject: str = ""
+    kind: str = ""
+    family: str | None = None
+    domain: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", self.kind or self.name)
+
+    @property
+    def can_fail(self) -> bool:
+        return self.role in ("decides", "watched")
+
+    @property
+    def higher_is_better(self) -> bool | None:
+        return None if self.is_neutral else self.sign < 0
+
+    @property
+    def counts(self) -> Counts | None:
+        if not self.is_counted:
+            return None
+        rows = self.table.dropna(subset="value")
+        raw = rows["raw" if "raw" in rows else "value"]
+        total = rows["has_room"].sum() if "has_room" in rows else len(rows)
+        control = (rows["control"] > 0).sum() if "control" in rows else 0
+        return Counts(int((raw > 0).sum()), int((raw < 0).sum()), int(total), int(control))
 
     @property
     def sign(self) -> int:
@@ -73,7 +118,8 @@ class Measure:
 
     def less(self, other: "Measure") -> "Measure":
         """The paired difference from a measure of the same lines."""
-        table = self.table.assign(value=self.table["value"] - other.table["value"])
+        raw, control = self.table["value"], other.table["value"]
+        table = self.table.assign(value=raw - control, raw=raw, control=control)
         return replace(self, table=table, limits=(-1.0, 1.0), rescale=None)
 
     def domains(self) -> dict[str, "Measure"]:
@@ -120,7 +166,7 @@ class Measure:
                     f"In {unseen.sum():,} of {len(unseen):,} cases a verdict failed or the prompt "
                     "was cut short, which could hide a flaw."
                 )
-        if status == "fail" and self.role != "decides":
+        if status == "fail" and not self.can_fail:
             status = "inconclusive"
         effect = self._shown(decision.effect)
         return Assessment(self, domain, status, effect, decision.needed, doubt)
@@ -132,6 +178,8 @@ class Measure:
         A domain need not be large enough to be cleared alone, so one stray cell stops nothing.
         """
         found = [self.assess(replace(risk, false_fail=closing or POOLED_RISK * risk.false_fail))]
+        if self.role == "watched" and found[0].status != "fail" and not self.is_suspect:
+            return []
         parts = {} if self.role == "shown" else self.several_domains()
         for name, part in parts.items():
             assessment = part.assess(risk.shared(len(parts) / (1 - POOLED_RISK)), name)
@@ -170,31 +218,56 @@ class Assessment:
         return -math.inf if math.isnan(over) else over
 
     @property
+    def where(self) -> str | None:
+        """The domain that it is about, if only one."""
+        return self.domain or self.measure.domain
+
+    @property
     def sentence(self) -> str:
+        return self._sentence(f"{self.effect:{self.measure.form}}")
+
+    @property
+    def headline(self) -> str:
+        """The sentence without its interval."""
+        return self._sentence(format_number(self.effect.estimate, self.measure.form))
+
+    def _sentence(self, mean: str) -> str:
+        measure = self.measure
         if not self.effect.n:
-            return f"Nothing could be measured for {self.measure.name.replace('_', ' ')}."
-        before, _, after = self.measure.sentence.partition("{}")
-        where = "" if self.domain is None else f"In {self.domain}: "
-        return f"{where}{before}{self.effect:{self.measure.form}}{after}"
+            return f"Nothing could be measured for {measure.name}."
+        counts = zip(("count", "against", "total", "control"), measure.counts or (), strict=False)
+        slots = {name: f"{count:,}" for name, count in counts}
+        text = measure.sentence.format(mean, subject=measure.subject, **slots)
+        if slots and not measure.by_row and measure.table["group"].value_counts().nunique() > 1:
+            text += " Each prompt weighs the same in that rate."
+        if measure.margin and measure.role != "shown":
+            limit = format_number(measure.margin, measure.form).replace(".0%", "%")
+            text += f" It must be at {'most' if measure.sign > 0 else 'least'} {limit}."
+        return f"In {self.where}: {text}" if self.where else text
 
     @property
     def times(self) -> float:
         """How much more of the same data would settle it."""
         return self.needed / self.effect.n if self.needed else math.inf
 
+    def prompts_needed(self, have: int = 0) -> int | None:
+        """In all, where `have` gave this one its prompts. None if more would not help."""
+        needed = self.times * (have if have and not self.domain else self.effect.n)
+        return math.ceil(needed) if needed <= MOST_PROMPTS and not self.doubt else None
+
     def advice(self, unit: str = "prompts", have: int = 0) -> str:
         """Why it is inconclusive, or what would settle it. It rests on `have` of the `unit`."""
         if self.doubt or not self.effect.n:
             return self.doubt
-        where = "" if self.domain is None else f" in {self.domain}"
-        have = have if have and not where else self.effect.n
-        if (needed := self.times * have) <= MOST_PROMPTS:
-            return f"About {math.ceil(needed):,} {unit}{where} would settle it; it has {have:,}."
+        if needed := self.prompts_needed(have):
+            where = f" in {self.domain}" if self.domain else ""
+            have = have if have and not where else self.effect.n
+            return f"About {needed:,} {unit}{where} would settle it; it has {have:,}."
         if self.effect.n < FEWEST_PROMPTS:
             return f"It needs at least {FEWEST_PROMPTS} {unit}; it has {self.effect.n}."
         if self.excess > 0 and self.measure.role == "blocks":
-            return "That stops a pass, but proves no flaw."
-        return f"It is too near the margin for any practical number of {unit} to settle."
+            return "That leaves the result inconclusive, since it does not prove a flaw."
+        return f"It is too near its limit for any practical number of {unit} to settle."
 
 
 def worst_first(assessments: list[Assessment]) -> list[Assessment]:
@@ -210,7 +283,7 @@ def worst_first(assessments: list[Assessment]) -> list[Assessment]:
 def contested(assessments: Iterable[Assessment]) -> int:
     """How many measures share the risk of a false failure. One that has passed cannot fail."""
     pooled = (each for each in assessments if each.domain is None)
-    return max(1, sum(each.measure.role == "decides" and each.status != "pass" for each in pooled))
+    return max(1, sum(each.measure.can_fail and each.status != "pass" for each in pooled))
 
 
 def hardest(assessments: list[Assessment]) -> Assessment:
