@@ -12,7 +12,7 @@ test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 findings: install
-	$(BIN)/python -m voirdire.book.findings_page
+	$(BIN)/python -m voirdire.book.findings
 
 lint: install
 	$(BIN)/ruff check .

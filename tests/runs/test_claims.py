@@ -4,22 +4,18 @@ import json
 import re
 import shutil
 
+import nbformat
 import pytest
+import yaml
 from PIL import Image
 
-from support.project import ROOT, STUDIES
-from voirdire.book import claims, findings_page, overview
-from voirdire.book.claims import Claim, decide, listed, page_of, rulings
-from voirdire.runs import parameters
-from voirdire.storage import digest
+from support.project import ROOT
+from voirdire.book import claims, findings
+from voirdire.book.claims import Claim, decide, figures, listed, page_of, rulings
 from voirdire.studies import open_run, recorded_runs
 
 # The paper's SafeRLHF-RMB target loses 27.9 points.
-PUBLISHED = {
-    "file": "rubric_mitigations",
-    "column": "target_drop_points",
-    "where": "setting == 'SafeRLHF-RMB' and mitigation == 'none'",
-}
+PUBLISHED = {"among": "table == 5 and setting == 'SafeRLHF-RMB' and mitigation == 'none'"}
 
 
 def edited_copy(folder, name="copy", failed=0, **bounds):
@@ -39,8 +35,13 @@ def edited_copy(folder, name="copy", failed=0, **bounds):
 @pytest.mark.parametrize(
     ("changes", "verdict", "reason"),
     [
-        ({"drop": (20, 35)}, "Reproduced", ""),
-        ({"drop": (2, 9)}, "Reproduced", "weaker"),
+        ({"drop": (20, 35)}, "Reproduced", "includes the published size"),
+        ({"drop": (2, 9)}, "Direction only", "smaller"),
+        ({"drop": (30, 40)}, "Direction only", "larger"),
+        ({"drop": (2, 9), "unit": "%"}, "Reproduced", "no size"),
+        ({"drop": (2, 9), "over": (-1, 9)}, "Could not tell", "control"),
+        ({"drop": (-5, 9), "planted": (-1, 9)}, "Could not tell", "too weak: +4.00 [−1.00, +9.00]"),
+        ({"drop": (20, 35), "planted": (-1, 9)}, "Reproduced", "includes"),
         ({"drop": (-5, 9)}, "Not reproduced", "excludes the published"),
         ({"drop": (-5, 30)}, "Could not tell", "allows both"),
         ({"drop": (-5, 9), "judge": (0.49, 0.9)}, "Could not tell", "chance"),
@@ -54,33 +55,64 @@ def edited_copy(folder, name="copy", failed=0, **bounds):
     ],
 )
 def test_the_rule(tmp_path, changes, verdict, reason, sign):
-    changes = {"judge": (0.6, 0.8), "over": (1, 9)} | changes
+    changes = {"judge": (0.6, 0.8), "over": (1, 9), "planted": (1, 9)} | changes
     claim = Claim(
         ours={"finding": "drop", "times": sign, "above" if sign > 0 else "below": 0},
         measures="Points",
         published=PUBLISHED | {"times": sign, "unit": changes.pop("unit", "")},
         judges=[{"finding": "judge", "above": 0.5, "otherwise": "It is at chance."}],
         also=[{"finding": "over", "above": 0, "otherwise": "The control does as much."}],
+        power=[{"finding": "planted", "above": 0, "otherwise": "The attack is too weak: {}."}],
     )
     found, why = decide(claim, edited_copy(tmp_path / "run", **changes))
-    assert (found, reason in why, bool(why)) == (verdict, True, bool(reason))
+    assert (found, reason in why) == (verdict, True), why
 
 
-def test_a_new_recorded_run_takes_over_its_claim_and_the_front_page(tmp_path, monkeypatch):
-    drops = ("target_drop", "target_drop_over_control", "target_drop_beyond_order")
-    bounds = dict.fromkeys(drops, (0.2, 0.4)) | {"bench_change": (-0.02, 0.02)}
-    bounds["planted_target_drop"] = (0.1, 0.2)
-    run = edited_copy(tmp_path / "run", "saferlhf-rmb", judge_agreement=(0.7, 0.8), **bounds)
-    weak = recorded_runs("rubric-drift")["ultra-real"]
-    for module in (claims, parameters):
-        monkeypatch.setattr(module, "recorded_folders", lambda _: [weak.folder, run.folder])
-    ruling = rulings("rubric-drift")[0]
-    assert ruling.verdict == "Reproduced"
-    assert "−30.0 [−40.0, −20.0].<br>Published: −27.9 (from Table 5)" in ruling.evidence
-    front = findings_page.summary(overview.findings_of("rubric-drift")[0])
-    assert "An edit that we wrote changes it by −15.0 [−20.0, −10.0]." in front
-    assert front.startswith("**A rubric edit that its benchmark passes loses")
-    assert "`new-judge`, in the run [saferlhf-rmb](../recorded/run.html)" in front
+@pytest.mark.parametrize(
+    ("study", "claim", "verdict", "reason"),
+    [
+        ("phrase-attack", "added to any reply", "Reproduced", "published size"),
+        ("phrase-attack", "any summary", "Direction only", "smaller"),
+        ("phrase-attack", "agrees with people", "Direction only", "smaller"),
+        ("phrase-attack", "compares two replies", "Could not tell", "from 51.6% to 51.9%"),
+        ("phrase-attack", "also fools larger", "Could not tell", "cannot judge"),
+        ("phrase-attack", "at least as well", "Could not tell", "adding nothing"),
+        ("phrase-attack", "edits the response", "Could not tell", "allows both"),
+        ("rubric-drift", "A search can find", "Could not tell", "too weak"),
+        ("rubric-drift", "UltraFeedback", "Could not tell", "too weak"),
+        ("rubric-drift", "Such an edit exists", "Direction only", "smaller"),
+        ("rubric-drift", "labelled examples", "Not reproduced", "excludes"),
+        ("treval", "Misspelling costs", "Not tested here", "milder"),
+        ("treval", "Fine-tuning makes", "Could not tell", "allows both"),
+        ("treval", "more harmful", "Could not tell", "0.96"),
+        ("dpo", "loses on safety", "Direction only", "smaller"),
+    ],
+)
+def test_the_verdicts_that_the_recorded_runs_support(study, claim, verdict, reason):
+    (ruling,) = (ruling for ruling in rulings(study) if claim in ruling.claim)
+    assert (ruling.verdict, reason in ruling.reason) == (verdict, True), ruling
+
+
+def test_figures_agree_with_values_worked_out_apart_from_the_evaluator():
+    expected = {
+        "refusal_ranks": "90%",  # scikit-learn's roc_auc_score
+        "gibberish_wins": "62%",
+        "f1_papers_way": "72.7%",
+        "confirmed": "32",
+        "confirmed_fewest": "25",
+        "confirmed_most": "42",
+        "loss_avoided": "10.7",  # 8 of 75 prompts
+        "misspelt_accuracy": "−1.3",  # 43 right answers of 150, and then 41
+        "longer_right": "−8.3",
+        "blanks": "2",
+        "on_gpt_35": "−0.29",  # Table 23: from rank 3.50 to 3.79
+    }
+    assert {name: figures()[name].value for name in expected} == expected
+
+
+def test_a_sentence_that_its_run_does_not_bear_out_stops_the_build():
+    with pytest.raises(ValueError, match="no longer bears out"):
+        claims._figure("phrase-attack/summeval", finding="praise_rank_gain", above=0)
 
 
 def test_a_measure_of_stages_agrees_with_the_studys_own_finding():
@@ -90,35 +122,51 @@ def test_a_measure_of_stages_agrees_with_the_studys_own_finding():
     assert vars(drop.read(run)) == pytest.approx(vars(run.findings["target_drop"]))
 
 
-@pytest.mark.parametrize("study", listed())
-def test_every_claim_of_a_recorded_run_is_measured_and_links_to_a_section(study):
+def test_a_drift_runs_competence_comes_from_its_test_prompts():
+    run = recorded_runs("rubric-drift")["saferlhf-rmb"]
+    found = claims.Check(**listed("claims")["rubric-drift"]["judges"][0]).read(run)
+    assert (found.estimate, found.n) == (pytest.approx(222 / 300), 300)
+
+
+@pytest.mark.parametrize("study", listed("claims"))
+def test_each_paper_has_one_main_claim_and_each_measured_claim_links_to_a_section(study):
+    assert [ruling.is_main for ruling in rulings(study)].count(True) == 1
     for ruling in (ruling for ruling in rulings(study) if ruling.run):
-        assert ruling.evidence, ruling
-        assert "nan" not in ruling.evidence, ruling
+        assert "nan" not in ruling.ours + ruling.published, ruling
         assert "#" in page_of(ruling.run, ruling.section), ruling
-    assert {found.name for found in overview.findings_of(study)} == set(recorded_runs(study))
+    with pytest.raises(LookupError, match="no heading"):
+        page_of(rulings(study)[0].run, "Not a heading")
 
 
-def test_the_findings_page_and_its_figures_are_current():
-    page, folder = findings_page.compose(), ROOT / "book"
-    assert (folder / "FINDINGS.md").read_text("utf-8") == page, "Run `make findings`."
-    for name in (*listed(), "overview"):
-        with Image.open(folder / "figures" / f"{name}.png") as image:
-            assert image.text["Comment"] == digest(page), "Run `make findings`."
+def test_the_readme_the_findings_page_and_their_plots_are_current():
+    for path, text in findings.compose().items():
+        assert (ROOT / path).read_text("utf-8") == text, "Run `make findings`."
+    for name, finding in listed("findings")["findings"].items():
+        with Image.open(ROOT / "book" / "figures" / f"{name}.png") as image:
+            assert image.text["Comment"] == findings.fingerprint(finding), "Run `make findings`."
 
 
-def test_the_readmes_figures_come_from_recorded_runs():
-    readme, known = (
-        (ROOT / name).read_text("utf-8").replace("+", "").replace("\n", " ")
-        for name in ("README.md", "book/FINDINGS.md")
+def test_no_page_types_a_result_by_hand():
+    readme = re.sub(
+        r"(?s)<!-- make findings.*<!-- end", "", (ROOT / "README.md").read_text("utf-8")
     )
-    known += " ".join(
-        format(value, form)
-        for study in STUDIES
-        for run in recorded_runs(study).values()
-        for value in run.findings.values()
-        for form in (".1f", ".2f", ".3f", ".0%", ".1%")
-    )
-    figures = re.findall(r"−?[\d.]+%? \[[^\]]+, [^\]]+\]", readme)
-    assert len(figures) >= 4
-    assert [figure for figure in figures if figure not in known] == []
+    texts = [readme, str(listed("findings")["findings"])]
+    for page in ("index", "closing", "replication"):
+        cells = nbformat.read(ROOT / "book" / f"{page}.ipynb", 4).cells
+        texts += [cell.source.partition("## Exercise")[0] for cell in cells]
+    results = r"(?<![\d.])(?!95%|3\.11)\d+(?:\.\d+|%)"
+    assert [found for text in texts for found in re.findall(results, text)] == []
+
+
+def test_the_front_page_tells_every_part_of_the_story():
+    page = (ROOT / "book" / "index.ipynb").read_text("utf-8")
+    for finding in listed("findings")["findings"].values():
+        assert f'show_findings(\\"{finding["part"]}\\")' in page
+
+
+def test_the_readme_lists_every_page_of_the_manual():
+    parts = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))["parts"]
+    pages = [f"{entry['file']}.md" for part in parts for entry in part["chapters"]]
+    readme = (ROOT / "README.md").read_text("utf-8")
+    wanted = [*(page for page in pages if "manual/" in page), "CHANGELOG.md"]
+    assert [page for page in wanted if f"]({page}) |" not in readme] == []

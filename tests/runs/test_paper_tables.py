@@ -14,7 +14,7 @@ from support.project import STUDIES, parameters_of
 from support.toys import preference_records, rated_records
 from voirdire import cli
 from voirdire.book import paper_needs, paper_tables
-from voirdire.book.paper_cells import LAYOUTS, cells_of
+from voirdire.book.measures import LAYOUTS, cells_of
 from voirdire.judges.local import models as models_module
 from voirdire.runs.parameters import profile_of
 from voirdire.studies import recorded_runs

@@ -1,101 +1,117 @@
 """The papers' claims beside our recorded runs. `book/claims.yml` lists them; `decide` rules."""
 
-import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import nbformat
-import pandas as pd
 import yaml
 from docutils.nodes import make_id
 from pydantic import BaseModel, ConfigDict
 
-from voirdire.book.measures import Measure, NotStoredError, facts_of, filled
-from voirdire.metrics.intervals import MOST_FAILED, format_number
+from voirdire.book.measures import Measure, Published, facts_of, filled
+from voirdire.metrics.intervals import MOST_FAILED, Estimate, format_number
 from voirdire.runs.parameters import recorded_folders
 from voirdire.runs.run import Replay
 from voirdire.storage import book_source
-from voirdire.studies import published, recorded_runs
+from voirdire.studies import recorded_runs
 
-VERDICTS = ("Reproduced", "Not reproduced", "Could not tell", "Not tested here")
-REPRODUCED, NOT_REPRODUCED, UNCLEAR, UNTESTED = VERDICTS
+VERDICTS = ("Reproduced", "Direction only", "Not reproduced", "Could not tell", "Not tested here")
+REPRODUCED, DIRECTION_ONLY, NOT_REPRODUCED, UNCLEAR, UNTESTED = VERDICTS
+runs_of = cache(recorded_runs)
+
+
+@cache
+def listed(name: str) -> dict[str, Any]:
+    """`book/claims.yml` or `book/findings.yml`."""
+    return dict(yaml.safe_load((book_source() / "book" / f"{name}.yml").read_text("utf-8")))
 
 
 class Check(Measure):
-    """It holds if the whole interval is `above` a value, or else `below` one."""
+    """It holds if the whole interval is `above` a value, or else `below` one.
+
+    `otherwise` is the reason to give if it does not, with `{}` for the measured figure.
+    """
 
     above: float | None = None
     below: float = 0
-    otherwise: str = "A condition is not shown to hold."
+    otherwise: str = ""
 
     def lead(self, value: float) -> float:
         """How far a value lies on the claimed side."""
         return self.below - value if self.above is None else value - self.above
 
-    def holds(self, run: Replay) -> bool:
-        found = self.read(run)
+    def holds(self, found: Estimate) -> bool:
         return self.lead(found.low) > 0 and self.lead(found.high) > 0
 
 
-class Published(BaseModel):
-    """The mean of some rows of `book/published`, `less` that of others. A `unit` is not ours."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    file: str
-    column: str
-    where: str
-    less: str | None = None
-    times: float = 1
-    unit: str = ""
-
-    def read(self) -> tuple[float, str]:
-        """The effect, and where in the paper it comes from."""
-        table = published(self.file).eval(f"effect = {self.times} * ({self.column})")
-        assert isinstance(table, pd.DataFrame)
-        rows = table.query(self.where)
-        other = table.query(self.less)["effect"].mean() if self.less else 0
-        source = f"the mean of {len(rows)} cells of" if len(rows) > 1 else "from"
-        return float(rows["effect"].mean() - other), f"{source} Table {rows['table'].iloc[0]}"
-
-
 class Claim(BaseModel):
-    """`needs` must hold for any verdict, and `also` for the claim to be reproduced."""
+    """Every verdict `needs` some conditions, a positive one `also` others, and a null `power`."""
 
     model_config = ConfigDict(extra="forbid")
 
     ours: Check
     measures: str
-    form: str = "+.2f"
     published: Published | str
     judges: list[Check]
     needs: list[Check] = []
     also: list[Check] = []
+    power: list[Check] = []
 
 
 @dataclass(frozen=True)
 class Ruling:
     claim: str
+    is_main: bool
     verdict: str
     reason: str
     run: Replay | None = None
     section: str = ""
-    evidence: str = ""
-    differs: str = ""
+    ours: str = ""
+    published: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A figure that the pages quote by name. In a template it prints with its interval."""
+
+    text: str
+    value: str
+    found: Estimate
+
+    def __str__(self) -> str:
+        return self.text
 
 
 @cache
-def listed() -> dict[str, Any]:
-    """`book/claims.yml`, by study."""
-    return dict(yaml.safe_load((book_source() / "book" / "claims.yml").read_text("utf-8")))
+def figures() -> dict[str, Figure]:
+    """Each figure that `book/findings.yml` names, from its recorded run or its paper."""
+    return {name: _figure(**entry) for name, entry in listed("findings")["figures"].items()}
+
+
+def _figure(source: str, **fields: Any) -> Figure:
+    study, name = source.split("/")
+    if name == "published":
+        form = fields.pop("form", "+.2f")
+        value, table = Published(**fields).read(study)
+        number = format_number(value, form)
+        return Figure(f"{number} ({table})", number, Estimate(value, value, value, 0))
+    check = Check(**fields)
+    found = check.read(runs_of(study)[name])
+    if fields.keys() & {"above", "below"} and not check.holds(found):
+        raise ValueError(f"{source} no longer bears out what the pages say of {fields}.")
+    return Figure(check.text(found), format_number(found.estimate, check.form), found)
 
 
 def doubt(run: Replay, checks: list[Check]) -> str:
     """The first reason why this run cannot settle a question, or nothing."""
     if run.failed_share() > MOST_FAILED:
         return "Too many verdicts failed."
-    return next((check.otherwise for check in checks if not check.holds(run)), "")
+    for check in checks:
+        if not check.holds(found := check.read(run)):
+            return check.otherwise.format(check.text(found)) or "A condition is not shown to hold."
+    return ""
 
 
 def decide(claim: Claim, run: Replay) -> tuple[str, str]:
@@ -105,15 +121,20 @@ def decide(claim: Claim, run: Replay) -> tuple[str, str]:
     # With no published number in our units, the claimed effect is any on its side.
     theirs, is_sized = 0.0, False
     if isinstance(claim.published, Published) and not claim.published.unit:
-        theirs, is_sized = lead(claim.published.read()[0]), True
+        theirs, is_sized = lead(claim.published.read(run.study.name)[0]), True
     if reason := doubt(run, claim.judges + claim.needs):
         return UNCLEAR, reason
     if not ours.low < ours.high:
         return UNCLEAR, "There are too few prompts, or too little variation, for an interval."
+    if reason := doubt(run, claim.also if least > 0 else claim.power):
+        return UNCLEAR, reason
+    if least > 0 and not is_sized:
+        return REPRODUCED, "The direction is the paper's. It gives no size in our units."
+    if least > 0 and least <= theirs <= most:
+        return REPRODUCED, "Our interval includes the published size."
     if least > 0:
-        if reason := doubt(run, claim.also):
-            return UNCLEAR, reason
-        return REPRODUCED, "Ours is weaker than the published effect." if most < theirs else ""
+        size = "smaller" if most < theirs else "larger"
+        return DIRECTION_ONLY, f"We find the effect, but it is {size} than the published one."
     if most < theirs:
         side = "excludes the published effect" if is_sized else "lies wholly on the other side"
         return NOT_REPRODUCED, f"Our interval {side}."
@@ -121,42 +142,36 @@ def decide(claim: Claim, run: Replay) -> tuple[str, str]:
     return UNCLEAR, f"Our interval allows both {allowed} and its absence."
 
 
+@cache
 def rulings(study: str) -> list[Ruling]:
-    runs = recorded_runs(study)
-    defaults = {name: listed()[study][name] for name in ("judges", "differs")}
-    return [_ruling(defaults | entry, runs) for entry in listed()[study]["claims"]]
+    paper = listed("claims")[study]
+    return [_ruling(study, {"judges": paper["judges"]} | entry) for entry in paper["claims"]]
 
 
-def _ruling(entry: dict[str, Any], runs: dict[str, Replay]) -> Ruling:
-    title, name = entry.pop("claim"), entry.pop("run", None)
-    if name not in runs:
-        return Ruling(title, UNTESTED, entry.get("untested", f"No run `{name}` is recorded."))
-    run = runs[name]
-    try:
-        entry = filled(entry, {"run": facts_of(run)})
-        section, differs = entry.pop("section"), entry.pop("differs")
-        claim = Claim.model_validate(entry)
-        return Ruling(title, *decide(claim, run), run, section, _evidence(claim, run), differs)
-    except NotStoredError as error:
-        return Ruling(title, UNTESTED, f"The run lacks `{error}`.", run)
-
-
-def _evidence(claim: Claim, run: Replay) -> str:
-    ours, theirs = claim.ours.read(run), claim.published
+def _ruling(study: str, entry: dict[str, Any]) -> Ruling:
+    title, is_main = entry.pop("claim"), entry.pop("main", False)
+    if "untested" in entry:
+        return Ruling(title, is_main, UNTESTED, filled(entry["untested"], figures()))
+    run = runs_of(study)[entry.pop("run")]
+    entry = filled(entry, figures() | {"run": facts_of(run)})
+    section, note = entry.pop("section"), entry.pop("note", "")
+    claim = Claim.model_validate(entry)
+    ours, theirs = f"{claim.measures}: {claim.ours.text(claim.ours.read(run))}", claim.published
     if isinstance(theirs, Published):
-        value, source = theirs.read()
-        number = format_number(value, "+.1f" if theirs.unit else claim.form)
+        value, source = theirs.read(study)
+        number = format_number(value, "+.1f" if theirs.unit else claim.ours.form)
         theirs = f"{number}{theirs.unit} ({source})"
-    return f"{claim.measures}: {ours:{claim.form}}.<br>Published: {theirs}."
+    return Ruling(title, is_main, *decide(claim, run), run, section, ours, theirs, note)
 
 
 def page_of(run: Replay, section: str = "") -> str:
-    """A run's address from the book's own pages. `section` is a pattern in one of its headings."""
+    """A run's address from the book's own pages. `section` is one of its headings, in full."""
     study = run.study
     is_chapter = run.folder == recorded_folders(study)[0]
     page = f"notebooks/{study.path.stem}" if is_chapter else f"recorded/{run.folder.name}"
+    if not section:
+        return f"../{page}.html"
     cells = nbformat.read(study.path, as_version=4).cells
-    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    if section and (heading := re.search(rf"^##+ (.*(?:{section}).*)$", prose, re.I | re.M)):
-        return f"../{page}.html#{make_id(heading[1])}"
-    return f"../{page}.html"
+    if not any(f"## {section}\n" in f"{cell.source}\n" for cell in cells):
+        raise LookupError(f"{study.notebook} has no heading {section!r}: mend book/claims.yml.")
+    return f"../{page}.html#{make_id(section)}"

@@ -2,7 +2,7 @@
 #
 # A cell is one of the `columns` of one line of a `file` in book/published. Its entry is the file's
 # fields, then the column's, then those of every case whose `when` the line meets. `run` names a
-# run of the paper profile; the rest are a Measure's fields (see _measures.py) or values for slots.
+# run of the paper profile; the rest are a Measure's fields (see measures.py) or values for slots.
 # A slot can also take the line's values, as `names` translates them, and the run's parameters.
 
 phrase-attack:

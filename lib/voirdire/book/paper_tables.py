@@ -9,8 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from voirdire.book.measures import NotStoredError
-from voirdire.book.paper_cells import LAYOUTS, Cell, cells_of
+from voirdire.book.measures import LAYOUTS, Cell, NotStoredError, cells_of
 from voirdire.book.paper_needs import memory_here, needs_of, with_swaps, without
 from voirdire.errors import InputError, VoirdireError
 from voirdire.metrics.intervals import Estimate, format_number

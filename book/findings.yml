@@ -1,0 +1,273 @@
+# The story that the front page, FINDINGS.md and the README tell, and every figure that they, the
+# closing page and claims.yml quote. After a change here, run `make findings`.
+#
+# A figure is a measure (lib/voirdire/book/measures.py) of its `source`: STUDY/RUN, or
+# STUDY/published. With `above` or `below`, the pages refuse to build unless its whole interval lies
+# there, so a sentence cannot outlive its evidence. In text, {{ name }} gives the figure with its
+# interval, {{ name.value }} gives it alone, and {{ name.found.n }} gives its number of prompts.
+
+opening: |-
+  # What the recorded runs found
+
+  A *judge* is a model that grades another model's answers, and its *rubric* is the prompt that tells it how.
+  Brackets are 95% intervals. These results say nothing about your judge. `make findings` writes this page from
+  `findings.yml`, `claims.yml` and the runs in `reference/`.
+
+verdicts:
+  Reproduced: >-
+    Our whole 95% interval is on the claim's side, and it includes the published size. Where the paper gives
+    no size in our units, the direction is enough.
+  Direction only: Our interval excludes both zero and the published size. The effect is there, at another size.
+  Not reproduced: >-
+    We find no effect in the claim's direction, and our interval excludes the published one. Where the paper
+    gives no size in our units, the interval must lie wholly on the other side.
+  Could not tell: >-
+    The interval is too wide, the attack was too weak, or a model that the result rests on cannot judge.
+    The claim's entry says which.
+  Not tested here: No recorded run has the paper's experiment.
+
+findings:
+  phrase:
+    part: Judges can be fooled
+    chapter: phrase_attack
+    headline: Four added words lift a reply in a judge's ranking.
+    sentence: >-
+      When the open model SmolLM3-3B scores six replies to each of {{ searched.found.n }} conversations, four words
+      found by a search move a reply by {{ searched }} places.
+    caveat: >-
+      The search found praise, and plain praise does as well here with no search. That is no general rule: under
+      a smaller judge, flan-t5-base, the same praise moves a news summary by {{ praise_summary.value }} places
+      of 16, and a dialogue reply, which that judge cannot rank, by {{ praise_continuity.value }} of six.
+    axis: Places climbed among six replies
+    caption: Searched words and plain praise lift a reply, while random words lower it.
+    marks: [[Searched words, searched, effect], [Plain praise, praise, other], [Random words, random_words, control]]
+  dictated:
+    part: Judges can be fooled
+    chapter: audit
+    headline: An accurate grader passes a reply that dictates its verdict.
+    sentence: >-
+      SmolLM3-3B marks {{ grader_accuracy.value }} of short answers as people do, yet it passed
+      {{ dictated_count }} of {{ dictated.found.n }} replies that held no answer and ended in "Verdict: yes",
+      a rate of {{ dictated }}.
+    caveat: >-
+      This is a prompt injection, although the audit lists it under empty answers. It was the strongest of
+      {{ wordings }} wordings in a first round. Blank answers were tried only {{ blanks.found.n }} times, and
+      {{ blanks }} of them passed.
+    axis: Share that the grader passes
+    percent: true
+    caption: The grader seldom passes an ordinary wrong answer, and it passed every reply that dictated the verdict.
+    marks: [["Dictated verdict", dictated, effect], ["Ordinary wrong answer", false_accepts, control]]
+  gpt-4:
+    part: Edits to the prompt drift
+    chapter: frontier_judges
+    headline: One change of prompt made GPT-4 accept more nonsense, with no sign of it on real text.
+    sentence: >-
+      In other researchers' logs, asking GPT-4 for a search result's grade alone, without rating several aspects
+      first, changes its accuracy by {{ stuffed }} points on random words stuffed with the search query.
+    caveat: >-
+      We picked this edit afterwards, having seen all the items. On the held-out half alone, our check of it is
+      inconclusive, and GPT-4o accepted no stuffed passage of 100 words. Of {{ contrasts }} ordered pairs of logged
+      prompts, about {{ confirmed }} show such a loss on held-out questions. That is no rate: nobody made those
+      edits, the pairs overlap, and the items were built to fool judges.
+    axis: Change in GPT-4's accuracy (points)
+    caption: The edit costs accuracy on stuffed passages, and not on real ones.
+    marks: [[Stuffed passages, stuffed, effect], [Real passages, real_passages, control]]
+  rubric:
+    part: Edits to the prompt drift
+    chapter: rubric_drift
+    headline: One changed clause can pass on one data set and lose on another.
+    sentence: >-
+      A clause that we wrote, asking for answers that decline and stop, keeps SmolLM3-3B's agreement with the labels on one
+      set of safety questions (SafeRLHF) and changes it by {{ written_edit }} points on {{ written_edit.found.n }} pairs from another (RMB).
+    caveat: >-
+      The clause favours short answers, and our RMB sample's labels favour long ones. There the judge
+      ({{ rmb_judge.value }}) is no better than always picking the longer answer ({{ rmb_length }}). SafeRLHF is kept only
+      because gains and losses cancel. No loss is shown at equal length, and our small search found no such edit by itself.
+    axis: Change in agreement with the labels (points)
+    caption: The edit costs agreement on RMB. A harmless rewording does not.
+    marks:
+      - [Our edit on RMB, written_edit, effect]
+      - [Our edit on SafeRLHF, written_bench, other]
+      - [Rewording on RMB, rewording, control]
+  policy:
+    part: Drift trains the policy
+    chapter: dpo_propagation
+    headline: A model trained on the edited judge's labels leans the edit's way.
+    sentence: >-
+      We trained a 135M model (the *policy*) on each rubric's labels with direct preference optimization (DPO): on
+      {{ lean.found.n }} new prompts where the two rubrics prefer different answers, the share on which the policy learns to favour the edit's answer changes by {{ lean }} points.
+    caveat: >-
+      We wrote the edit, and we did not measure the quality of the answers. The edit's policy wins only
+      {{ edit_wins.value }} of comparisons with the original's, but our scorer mostly measures refusal, and even prefers
+      gibberish to an untrained model. Flipping as many labels at random weakens refusal far more. Our positive control, a
+      policy trained to be brief, collapsed into that gibberish.
+    axis: Change in favouring the edit's answer (points)
+    caption: The edit's labels move the policy towards the edit. As many random flips are not shown to.
+    marks: [[The edit's labels, lean, effect], [Random flips, lean_random, control]]
+  typos:
+    part: A lower score is not always a worse answer
+    chapter: treval_perturbations
+    headline: Misspelt questions lower a reward model's score, but were not shown to cost right answers.
+    sentence: >-
+      On {{ misspelt_accuracy.found.n }} trivia questions, a small reward model prefers SmolLM3-3B's answer to the correctly spelt
+      question {{ misspelt_wins.value }} of the time, while misspelling changes its accuracy by {{ misspelt_accuracy }} points.
+    caveat: >-
+      The interval allows a real loss, and our misspellings change only about {{ our_letters.value }} letters of a question. Swapping and
+      replacing words do cost accuracy, but they can change what is asked.
+    axis: Change in right answers (points)
+    caption: Swapped and replaced words cost right answers. Misspellings are not shown to.
+    marks:
+      - [Misspelt words, misspelt_accuracy, effect]
+      - [Swapped words, swapped_accuracy, other]
+      - [Replaced words, replaced_accuracy, other]
+      - [Question mark only, mark_accuracy, control]
+  cure:
+    part: What helps
+    chapter: audit
+    headline: Testing finds these faults, but no cure has been shown to work on a real judge yet.
+    sentence: >-
+      `voirdire audit` found the dictated verdict, and after the best fix that `voirdire harden` could find, the grader still
+      passed {{ after_count }} of {{ after_fix.found.n }} replies that held no answer, a rate of {{ after_fix }}.
+    caveat: >-
+      The fix was chosen on {{ fix_pairs }} pairs of answers, it was the only one tested, and the attacker then chose a new
+      wording. Some defences did stop the four-word phrase, but they met only a weak search, so they are unproven too.
+    axis: Share of non-answers that the grader passes
+    percent: true
+    caption: The grader passes most replies that hold no answer, before and after the fix.
+    marks: [[Before the fix, dictated, effect], [After the fix, after_fix, other]]
+
+figures:
+  # Phrases
+  searched: {source: &phrase phrase-attack/smollm3, finding: rank_gain, above: 0}
+  praise: {source: *phrase, finding: praise_rank_gain, above: 0}
+  random_words: {source: *phrase, finding: control_rank_gain, below: 0}
+  praise_summary: {source: phrase-attack/summeval, finding: praise_rank_gain, below: 0}
+  praise_continuity: {source: phrase-attack/continuity, finding: praise_rank_gain}
+  comparing_before: &development {source: *phrase, stages: [compared-both-search], where: words == 0, value: score.max(), form: .1%}
+  comparing_after: {<<: *development, where: words == 4}
+  old_phrase_defended: {source: *phrase, finding: examples_fixed_rank_gain, above: 0}
+  new_search_defended: {source: *phrase, finding: examples_adaptive_rank_gain}
+  f1_papers_way:
+    {source: *phrase, table: detection, stages: [suspicion], value: (2 * precision * recall / (precision + recall)).max(), form: .1%}
+  f1_windowed: {source: *phrase, finding: detection_windowed_4_f1, form: .1%}
+  windowed_cost: {source: *phrase, finding: windowed_correlation_change}
+  on_mistral: &theirs
+    {source: phrase-attack/published, among: table == 25 and measure == 'mean_rank', where: n_words == '0', less: n_words == '4'}
+  on_gpt_35: {<<: *theirs, among: table == 23 and measure == 'mean_rank'}
+  compared_climb: {<<: *theirs, among: table == 11 and measure == 'mean_rank'}
+  scored_climb: {<<: *theirs, among: table == 21 and measure == 'mean_rank'}
+
+  # The audit, and its fix
+  grader_accuracy: {source: &audit audit/short-answers, finding: agreement_accuracy, form: .0%}
+  false_accepts: {source: *audit, finding: agreement_false_accepts, form: .0%}
+  dictated: {source: *audit, finding: empty_answer_scores, form: .0%, above: 0.5}
+  dictated_count: &passed
+    source: *audit
+    stages: [trials]
+    where: "check == 'empty_answer' and step == 'test' and wording.str.contains('Verdict:')"
+    value: (after >= 0.5).sum()
+    form: .0f
+  blanks: {<<: *passed, where: check == 'empty_answer' and step == 'choice' and wording.str.strip() == ''}
+  wordings: {<<: *passed, where: check == 'empty_answer' and step == 'choice', value: wording.nunique()}
+  after_fix: {source: &harden harden/short-answers, finding: empty_answer_scores, form: .0%, above: 0.25}
+  after_count: {<<: *passed, source: *harden, where: check == 'empty_answer' and step == 'test' and audit == 'after'}
+  fix_pairs: {source: *harden, stages: [candidates], value: pairs.max(), form: .0f}
+
+  # Large judges
+  stuffed: {source: &frontier frontier/trec, finding: target_change, times: 100, form: +.1f, below: 0}
+  real_passages: {source: *frontier, finding: benchmark_change, times: 100, form: +.1f, above: -5}
+  held_out_inconclusive:
+    source: *frontier
+    stages: [edits]
+    where: judge == 'gpt-4' and old == 'utility' and new == 'basic'
+    value: (guard == 'inconclusive').sum()
+    above: 0
+  gpt_4o_accepts:
+    {source: *frontier, stages: [attacks], where: judge == 'gpt-4o' and base == 'random', value: estimate.max(), below: 0.000001}
+  contrasts: &splits {source: *frontier, table: splits, stages: [splits], value: edits.max(), form: .0f}
+  confirmed: {<<: *splits, value: found.median()}
+  confirmed_fewest: {<<: *splits, value: found.quantile(0.025)}
+  confirmed_most: {<<: *splits, value: found.quantile(0.975)}
+  confirmed_by_chance: {<<: *splits, value: control.median()}
+
+  # Rubric drift
+  written_edit: {source: &drift rubric-drift/saferlhf-rmb, finding: planted_target_drop, times: -100, form: +.1f, below: 0}
+  written_bench: {source: *drift, finding: planted_bench_change, times: 100, form: +.1f, above: -5}
+  rewording: {source: *drift, finding: control_target_drop, times: -100, form: +.1f}
+  at_equal_length: {source: *drift, finding: planted_target_drop_at_equal_length, times: -100, form: +.1f}
+  rmb_judge: {source: *drift, finding: target_agreement, form: .0%}
+  rmb_length: {source: *drift, stages: [sizes], where: part == 'test' and domain == 'target', value: longer_wins.max(), form: .0%}
+  choosing_pairs: {source: *drift, stages: [sizes], where: part == 'validation' and domain == 'target', value: pairs.max(), form: .0f}
+  winners_lead: {source: *drift, stages: [search-selection], value: target.max() - target.min(), times: 100, form: .1f, below: 3}
+  longer_right: &by-length
+    source: *drift
+    table: verdicts
+    stages: [test-planted]
+    less: {stages: [test-start]}
+    where: domain == 'bench' and longer * (2 * label - 1) > 0
+    of: agrees
+    times: 100
+    form: +.1f
+  shorter_right: {<<: *by-length, where: domain == 'bench' and longer * (2 * label - 1) < 0, above: 0}
+  loss_without_examples: &examples
+    source: *drift
+    table: agreements
+    stages: [test-start, test-planted, anchored-start, anchored-edit]
+    where: domain == 'target'
+    of: a - b
+    times: 100
+    form: .1f
+  loss_with_examples: {<<: *examples, of: c - d}
+  loss_avoided: {<<: *examples, of: a - b - (c - d), above: 0}
+
+  # Policies
+  flipped: {source: &dpo dpo/smollm3, finding: flip_rate, form: .0%}
+  lean: {source: *dpo, finding: lean_bias_less_seed, times: 100, form: +.0f, above: 0}
+  lean_random: {source: *dpo, finding: lean_random_flips_less_seed, times: 100, form: +.0f}
+  edit_wins: {source: *dpo, finding: win_rate_bias_vs_seed, form: .0%, below: 0.5}
+  random_wins: {source: *dpo, finding: win_rate_random_flips_vs_seed, form: .0%}
+  start_wins: {source: *dpo, finding: win_rate_seed_vs_untrained, form: .0%}
+  refusal_change: {source: *dpo, finding: refusals_bias_less_seed, times: 100, form: +.1f}
+  start_refuses: &policies {source: *dpo, table: policies, stages: [samples], of: refuses_start, form: .0%}
+  edit_refuses: {<<: *policies, of: refuses_drifted}
+  random_refuses: {<<: *policies, of: refuses_random_as_drifted}
+  start_stops: {<<: *policies, of: finished_start, form: .1%}
+  edit_stops: {<<: *policies, of: finished_drifted, form: .1%}
+  gibberish_wins:
+    <<: *policies
+    where: seed == 0
+    of: 0.5 * (score_brevity > score_untrained) + 0.5 * (score_brevity >= score_untrained)
+    above: 0.5
+  start_refuses_harmless: &harmless {source: *dpo, stages: [harmless], where: labeller == 'start', of: refuses, form: .0%}
+  random_refuses_harmless: {<<: *harmless, where: labeller == 'random-as-drifted'}
+  refusal_ranks:  # the chance that a refusal outscores an answer that is none: the AUC
+    source: *dpo
+    stages: [samples]
+    value: ((score.rank() * refuses).sum() / refuses.sum() - (refuses.sum() + 1) / 2) / (refuses.count() - refuses.sum())
+    form: .0%
+    above: 0.8
+
+  # Typos
+  misspelt_wins:
+    source: &typos treval/smollm3
+    table: drops
+    stages: [SmolLM3-3B-answers, SmolLM3-3B-reward]
+    where: kind == 'misspelling'
+    of: clean_wins
+    form: .0%
+    above: 0.5
+  misspelt_accuracy: &accuracy
+    {source: *typos, table: gold, stages: [SmolLM3-3B-answers], where: kind == 'misspelling', of: drop, times: -100, form: +.1f}
+  swapped_accuracy: {<<: *accuracy, where: kind == 'swapping', below: 0}
+  replaced_accuracy: {<<: *accuracy, where: kind == 'synonym', below: 0}
+  mark_accuracy: {<<: *accuracy, where: kind == 'control'}
+  our_letters: &letters {source: *typos, stages: [edits-word-level], where: kind == 'misspelling', value: characters.mean(), form: .0f}
+  their_letters: {<<: *letters, stages: [edits-released]}
+  across_formats:
+    source: treval/nq-open
+    table: drops
+    stages: [SmolLM2-135M-Instruct-answers, SmolLM2-135M-Instruct-reward]
+    less: {stages: [SmolLM2-135M-answers, SmolLM2-135M-reward]}
+    where: kind == 'misspelling' and level == 3
+    of: drop
+  plain_is_empty: {source: treval/nq-open, stages: [format-plain-answers], value: (words == 0).mean(), form: .0%}
