@@ -22,7 +22,6 @@ from support.models import small_vocabulary_llama, tiny_llama
 from support.project import ROOT
 from voirdire import colab
 from voirdire.book.build import colab_links, write_for_colab
-from voirdire.errors import refuse_old_notebook
 from voirdire.report.display import output_sink
 
 NOTEBOOK = ROOT / "notebooks/colab.ipynb"
@@ -224,15 +223,6 @@ def test_a_loaded_package_that_must_be_replaced_stops_the_cell_until_a_restart(m
     colab._replaced_while_loaded.clear()  # as a restart does
     exec(set_up_cell(), {})
     assert os.environ["HF_TOKEN"] == "a-token"
-
-
-def test_the_first_releases_set_up_gets_advice(monkeypatch):
-    cell = "if on_colab:\n    from voirdire.runs._colab import connect"
-    monkeypatch.setattr(
-        "IPython.get_ipython", lambda: types.SimpleNamespace(user_ns={"In": [cell]})
-    )
-    with pytest.raises(voirdire.InputError, match="from an earlier voirdire"):
-        refuse_old_notebook()
 
 
 def test_torch_is_never_replaced(machine):

@@ -69,7 +69,7 @@ def test_a_command_works_as_printed(command, monkeypatch):
         finished = voirdire.runs.Result(
             study="", parameters={}, provenance={}, counts={}, findings={}
         )
-        monkeypatch.setattr(execute, "run_notebook", lambda *_: finished)
+        monkeypatch.setattr(execute, "run_notebook", lambda *_, **__: finished)
     elif words[0] in ("run", "audit", "harden", "tables") and "--dry-run" not in words:
         words.append("--dry-run")
     if words[0] == "compare":

@@ -5,7 +5,6 @@ from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
 from voirdire.errors import InputError, MeasurementError, VoirdireError
-from voirdire.errors import refuse_old_notebook as _refuse_old_notebook
 
 if TYPE_CHECKING:
     from voirdire.auditing.compare import compare
@@ -45,8 +44,6 @@ _HOMES = {
     "start_run": "runs.start",
     "run": "studies.running",
 }
-
-_refuse_old_notebook()
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import sys
 from collections.abc import Iterable
 
 
@@ -37,24 +36,6 @@ class MeasurementError(VoirdireError, RuntimeError):
     exit_code = 3
 
 
-OLD_NOTEBOOK = (
-    "This notebook is from an earlier voirdire, whose private modules have moved. Take the new "
-    "copy of it from notebooks/, and paste the values that you changed into its parameters cell: "
-    "every parameter keeps its name. Or repeat a run with `voirdire run STUDY --params "
-    "RUN/parameters.yml`. Your runs and cached verdicts still work."
-)
-
-
-def refuse_old_notebook() -> None:
-    """Stop with advice, if the cell that is running would fail on the first release's imports."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cell = shell.user_ns.get("In", [""])[-1] if shell else ""
-    if re.search(
-        r"^ *from voirdire\.runs( import _(about|explore) as|\._colab )", cell, re.MULTILINE
-    ):
-        raise InputError(OLD_NOTEBOOK)
-
-
 def too_large(what: str) -> MeasurementError:
     return MeasurementError(
         f"Out of memory: {what} does not fit. Load the model in 4 bits (--load-in-4bit; on a CPU, "
@@ -68,6 +49,22 @@ def out_of_memory(kind: str, message: str) -> MeasurementError | None:
     # Only torch's allocator has an error class for it: the driver, cuBLAS and the CPU have not.
     signs = "MemoryError|out of memory|allocate memory|_ALLOC_FAILED"
     return too_large("the work") if re.search(signs, kind + message) else None
+
+
+def out_of_room(kind: str, message: str) -> VoirdireError | None:
+    """As `out_of_memory`, for a full disk too. It goes by the text, as a kernel reports no more."""
+    # The system's words, SQLite's, and those of torch.save, which passes on neither.
+    signs = "No space left on device|File too large|quota exceeded|disk is full|file write failed"
+    if found := re.search(signs, message):
+        return InputError(
+            f"The disk is full ({found[0]}). Make room, and run again: what was finished is cached."
+        )
+    return out_of_memory(kind, message)
+
+
+def exhausted(error: BaseException) -> VoirdireError | None:
+    """The error to show, if another library's error means that the disk or the memory is full."""
+    return out_of_room(type(error).__name__, str(error))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

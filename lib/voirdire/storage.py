@@ -4,12 +4,12 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
-from voirdire.errors import InputError
+from voirdire.errors import InputError, exhausted
 
 
 def cache_folder() -> Path:
@@ -36,15 +36,20 @@ def book_source() -> Path:
     return bundled if bundled.is_dir() else package.parents[1]
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """Write so that a killed process leaves the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    with partial.open("w", encoding="utf-8", newline="") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise _unwritable(path, error) from None
 
 
 @contextmanager
@@ -53,8 +58,12 @@ def refusing_unwritable() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        place = error.filename2 or error.filename or "the disk"
-        raise InputError(f"Cannot write to {place}: {error.strerror}.") from None
+        raise _unwritable(error.filename2 or error.filename or "the disk", error) from None
+
+
+def _unwritable(place: object, error: OSError) -> InputError:
+    remedy = " Make room, and run again: what was finished is cached." if exhausted(error) else ""
+    return InputError(f"Cannot write to {place}: {error.strerror}.{remedy}")
 
 
 def digest(value: object) -> str:

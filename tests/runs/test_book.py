@@ -122,7 +122,7 @@ def test_with_no_runs_of_your_own_their_page_asks_for_no_list(tmp_path):
 
 
 def test_a_run_that_lacks_its_endpoint_is_skipped_and_named(tmp_path, monkeypatch, capsys):
-    def run(study, parameters, folder, fresh):
+    def run(study, parameters, root):
         if parameters.base_url:
             raise error("Nothing is listening.")
 

@@ -153,12 +153,11 @@ repeats = 1
 
 
 def test_a_notebook_that_finishes_no_run_is_not_given_an_earlier_result():
-    Path("run").mkdir()
-    Path("run/result.json").write_text("from an earlier run")
+    voirdire.start_run(studies.treval, {"judge": len, "out": "run"}).finish({})
     with pytest.raises(InputError, match="must call start_run"):
-        run_notebook(notebook_of(["x = 1"]), {}, Path("run"), "")
+        run_notebook(notebook_of(["x = 1"]), {}, Path("run"))
     with pytest.raises(InputError, match="as a notebook"):
-        run_notebook(Path("run/result.json"), {}, Path("run"), "")
+        run_notebook(Path("run/previous/result.json"), {}, Path("run"))
 
 
 @pytest.mark.parametrize(

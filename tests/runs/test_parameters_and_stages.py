@@ -7,8 +7,9 @@ import pytest
 
 from support.project import STUDIES
 from voirdire import InputError
-from voirdire.runs.parameters import profile_of, read_parameters, resolve, write_parameters
-from voirdire.runs.stages import Stage, read_stage, write_stage
+from voirdire.runs.run_parameters import parameters_text, read_parameters
+from voirdire.runs.stages import Stage, read_stage, stage_text
+from voirdire.runs.study import named_runs, resolve
 from voirdire.studies import drift, phrase
 
 
@@ -67,7 +68,7 @@ def test_the_recorded_runs_rubrics_and_split_do_not_reach_a_users_judge_or_rubri
 
 def test_a_runs_parameter_file_gives_the_same_run(tmp_path):
     parameters = resolve(phrase.STUDY, {"profile": "paper", "columns": {"id": "no"}})
-    write_parameters(tmp_path / "p.yml", parameters.model_dump())
+    (tmp_path / "p.yml").write_text(parameters_text(parameters.model_dump()))
     assert resolve(phrase.STUDY, read_parameters(tmp_path / "p.yml")) == parameters
 
 
@@ -94,7 +95,7 @@ def test_a_stage_comes_back_exactly(tmp_path):
         {"id": ["007", "null"], "score": [0.1 + 0.2, math.nan], "n": [1, 2], "cut": [True, False]}
     )
     path = tmp_path / "stage.json"
-    write_stage(path, Stage("mark", 1, {}, table))
+    path.write_text(stage_text("stage", Stage("mark", {}, table)))
     back = read_stage(path).table
     pd.testing.assert_frame_equal(back, table.astype({"id": object}), check_exact=True)
     path.write_text(path.read_text()[:-9])
@@ -104,7 +105,7 @@ def test_a_stage_comes_back_exactly(tmp_path):
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 @pytest.mark.parametrize("profile", ["quick", "laptop", "paper"])
 def test_every_named_run_has_valid_parameters_and_its_own_folder(study, profile):
-    names = profile_of(study, profile)["runs"]
+    names = named_runs(study, profile)
     runs = [resolve(study, {"profile": profile, "name": name}) for name in names]
     assert len({run.name for run in runs}) == len(names)
 

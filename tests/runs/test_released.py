@@ -44,14 +44,6 @@ def test_a_run_folder_opens_and_replays(name, capsys):
     assert "differs" not in capsys.readouterr().err
 
 
-def test_an_old_notebook_says_how_to_carry_its_parameters_over(users_folder, command_here):
-    done = command_here("run", "--notebook", "notebook.ipynb")
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "paste the values that you changed" in done.stderr
-    with pytest.raises(voirdire.InputError, match="paste the values"):
-        from voirdire.runs import _about  # noqa: F401
-
-
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 def test_a_replay_reports_a_finding_that_is_not_the_stored_one(study, capsys):
     """The book's test relies on this to hold every recorded run to its `result.json`."""

@@ -20,9 +20,9 @@ from voirdire.progress import say
 from voirdire.report.pages import lay_out
 from voirdire.runs.execute import run_in_kernel
 from voirdire.runs.notebooks import execute_here
-from voirdire.runs.parameters import default_folder, profile_of, recorded_folders, resolve
 from voirdire.runs.result import read_result
 from voirdire.runs.run_parameters import RunParameters
+from voirdire.runs.study import named_runs, recorded_folders, resolve
 from voirdire.storage import book_source, refusing_unwritable
 from voirdire.studies.registry import STUDIES, find_study
 
@@ -50,14 +50,14 @@ def build_book(out: Path, *, profile: str | None, runs: Path) -> Path:
 
 def _make_runs(profile: str, runs: Path) -> None:
     for study in STUDIES.values():
-        for name in profile_of(study, profile)["runs"]:
+        for name in named_runs(study, profile):
             parameters = resolve(study, {"profile": profile, "name": name})
-            folder = default_folder(study, parameters, runs)
-            say(f"Running {folder.name}")
+            title = f"{study.name}-{parameters.name}"
+            say(f"Running {title}")
             try:
-                run_in_kernel(study, parameters, folder, fresh=False)
+                run_in_kernel(study, parameters, root=runs)
             except EndpointUnavailableError as error:
-                say(f"Skipped {folder.name}, which needs an endpoint. {error}")
+                say(f"Skipped {title}, which needs an endpoint. {error}")
 
 
 def _gather_pages(source: Path, runs: Path) -> None:

@@ -24,9 +24,9 @@ from voirdire.cli.options import assignments, list_parameters, with_flags
 from voirdire.errors import InputError, MeasurementError
 from voirdire.judges.settings import JudgeSettings
 from voirdire.progress import say
-from voirdire.runs.parameters import default_folder, resolve
 from voirdire.runs.result import Result
 from voirdire.runs.run_parameters import RunParameters
+from voirdire.runs.study import resolve
 from voirdire.studies.registry import AUDIT, STUDIES, Study, find_study
 
 _run_app = typer.Typer(**PLAIN)
@@ -75,8 +75,7 @@ def _run(
             values[name] = yaml.safe_load(str(values[name]))
     if fresh:
         values["fresh"] = True
-    folder = out or Path("runs", notebook.stem)
-    _finish(run_notebook(notebook, values, folder, notebook.stem), folder)
+    _finish(run_notebook(notebook, values, out, inputs=[params] if params else []))
 
 
 def _add_study(study: Study) -> None:
@@ -105,12 +104,12 @@ def _add_study(study: Study) -> None:
             return
         from voirdire.runs.execute import run_in_kernel
 
-        folder = out or default_folder(study, parameters)
-        _finish(run_in_kernel(study, parameters, folder, fresh=fresh), folder)
+        inputs = [params] if params else []
+        _finish(run_in_kernel(study, parameters, out, fresh=fresh, inputs=inputs))
 
 
-def _finish(result: Result, folder: Path) -> NoReturn:
-    echo(*result.notes, f"Report: {folder / 'report.html'}")
+def _finish(result: Result) -> NoReturn:
+    echo(*result.notes, f"Report: {Path(result.folder or '', 'report.html')}")
     if not result.measured:
         raise MeasurementError("Nothing could be measured; the report says why.")
     raise typer.Exit(result.exit_code)

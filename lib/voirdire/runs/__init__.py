@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from voirdire.errors import OLD_NOTEBOOK, InputError
-
 if TYPE_CHECKING:
     from voirdire.runs.result import CheckResult, Finding, Result
     from voirdire.runs.run import Replay, Run
@@ -14,8 +12,6 @@ __all__ = ["CheckResult", "Finding", "Replay", "Result", "Run"]
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `voirdire --help` waits for neither pandas nor torch.
-    if name == "_about":
-        raise InputError(OLD_NOTEBOOK)
     if name not in __all__:
         raise AttributeError(f"module 'voirdire.runs' has no attribute {name!r}")
     home = "run" if name in ("Replay", "Run") else "result"

@@ -88,4 +88,4 @@ def judge_to_plan_with(parameters: RunParameters, **settings: Any) -> tuple[Judg
     if rubric is None and is_scorer(parameters.judge):
         rubric = "{context}\n\n{response}"
     scale = parameters.scale or (None if rubric else "yes-no")
-    return make_judge(len, rubric=rubric, scale=scale), False
+    return make_judge(len, rubric=rubric, scale=scale, better=parameters.better), False

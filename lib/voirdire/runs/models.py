@@ -53,10 +53,13 @@ class Models:
     def judge(self, role: Role, *, rewords: bool = False, **defaults: Any) -> Judge:
         """Its own settings beat `defaults`, as a ready judge's do unless the study `rewords`."""
         spec = self._spec(role)
-        for_ready = {"rubric", "scale"} if rewords else set()
+        for_ready = {"rubric", "scale", "better"} if rewords else set()
         takes = for_ready if defaults and is_ready(spec) else _usable(spec)
         usable = {name: value for name, value in defaults.items() if name in takes}
-        judge = self._judge(spec, usable | self._settings(role))
+        own = self._settings(role)
+        if "rubric" in own:  # a direction goes with the question that it was stated for
+            usable.pop("better", None)
+        judge = self._judge(spec, usable | own)
         self.described[judge.name] = judge.describe()
         return judge
 

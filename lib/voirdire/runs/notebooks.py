@@ -2,6 +2,7 @@
 
 import ast
 import io
+import itertools
 import logging
 import os
 import re
@@ -29,17 +30,18 @@ from voirdire import errors
 from voirdire.errors import InputError, MeasurementError, VoirdireError, first_line
 from voirdire.progress import RELAY_VARIABLE, say
 from voirdire.report.display import output_sink, show
-from voirdire.runs.start import FOLDER_VARIABLE, OBJECTS
+from voirdire.runs.start import HANDED, OBJECTS, Handed
 from voirdire.storage import book_source
 
 _PLOTTING_ECHO = re.compile(r"<(Axes|matplotlib|seaborn)|^\[?Text\(")
+_NO_HISTORY = "--HistoryManager.enabled=False"  # or IPython keeps every cell in a file of its own
 _NO_BARS = {"TQDM_DISABLE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
-def execute_in_kernel(path: Path, parameters: Mapping[str, Any], folder: Path) -> NotebookNode:
+def execute_in_kernel(path: Path, parameters: Mapping[str, Any], handed: Handed) -> NotebookNode:
     with tempfile.TemporaryDirectory(prefix="voirdire-") as scratch:
         relay = Path(scratch, "progress")
-        variables = {FOLDER_VARIABLE: str(folder), RELAY_VARIABLE: str(relay)}
+        variables = {HANDED: handed.model_dump_json(), RELAY_VARIABLE: str(relay)}
 
         class ThisKernel(AsyncKernelManager):
             """This interpreter, whatever kernels are registered, on no network port."""
@@ -55,7 +57,7 @@ def execute_in_kernel(path: Path, parameters: Mapping[str, Any], folder: Path) -
         try:
             with _relayed(relay), _hushed():
                 notebook = papermill.execute_notebook(
-                    _read(path),
+                    _for_new_values(path),
                     None,
                     dict(parameters),
                     kernel_name="python3",
@@ -63,7 +65,7 @@ def execute_in_kernel(path: Path, parameters: Mapping[str, Any], folder: Path) -
                     progress_bar=False,
                     kernel_manager_class=ThisKernel,
                     # Shutting down interrupts the kernel, which would log that as an error.
-                    extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                    extra_arguments=["--IPKernelApp.log_level=CRITICAL", _NO_HISTORY],
                 )
         except papermill.PapermillExecutionError as error:
             raise _as_ours(error, path) from None
@@ -80,12 +82,17 @@ def execute_in_kernel(path: Path, parameters: Mapping[str, Any], folder: Path) -
     return _tidied(notebook)
 
 
-def _read(path: Path) -> NotebookNode:
+def read_notebook(path: Path) -> NotebookNode:
     try:
         notebook: NotebookNode = load_notebook_node(nbformat.read(path, as_version=4))
     except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
         raise InputError(f"Cannot read {path} as a notebook: {first_line(error)}") from None
-    # A run's executed notebook keeps its values, and new ones go after them.
+    return notebook
+
+
+def _for_new_values(path: Path) -> NotebookNode:
+    """A run's executed notebook keeps its values, and new ones go after them."""
+    notebook = read_notebook(path)
     if earlier := [cell for cell in notebook.cells if "injected-parameters" in cell.metadata.tags]:
         for cell in notebook.cells:
             cell.metadata.tags = [tag for tag in cell.metadata.tags if "parameters" not in tag]
@@ -102,29 +109,29 @@ def _as_ours(error: papermill.PapermillExecutionError, path: Path) -> VoirdireEr
     if kind := getattr(errors, lines[-1].partition(":")[0], None):
         expected: VoirdireError = kind(error.evalue)
         return expected
-    if full := errors.out_of_memory(error.ename, error.evalue):
+    if full := errors.out_of_room(error.ename, error.evalue):
         return full
     is_ours = path.parent == book_source() / "notebooks"
     return (VoirdireError if is_ours else InputError)("\n".join([f"{path.name} failed:", *lines]))
 
 
 def execute_here(
-    path: Path, parameters: Mapping[str, Any], folder: Path, objects: Mapping[str, Any]
+    path: Path, parameters: Mapping[str, Any], folder: Path | Handed, objects: Mapping[str, Any]
 ) -> NotebookNode:
     """The same cells without a kernel, so that they can use this process's functions and tables."""
-    notebook = _read(path)
+    notebook = _for_new_values(path)
     if parameters:
         notebook = parameterize_notebook(notebook, dict(parameters))
-    namespace: dict[str, Any] = {"__name__": "__notebook__", "In": [], OBJECTS: objects}
-    namespace[FOLDER_VARIABLE] = folder
+    namespace: dict[str, Any] = {"__name__": "__notebook__", OBJECTS: objects}
+    handed = Handed(folder=folder, notebook=path) if isinstance(folder, Path) else folder
+    namespace[HANDED], counts = handed.model_dump_json(), itertools.count(1)
     skipped = {"live"} if parameters.get("replay") else set()
     # A theme that the notebook sets must not outlast it.
     with matplotlib.rc_context():
         for cell in notebook.cells:
             if cell.cell_type == "code" and not skipped & set(cell.metadata.tags):
-                namespace["In"].append(cell.source)
                 cell.outputs = _run_cell(cell, path.name, namespace)
-                cell.execution_count = len(namespace["In"])
+                cell.execution_count = next(counts)
     return _tidied(notebook)
 
 

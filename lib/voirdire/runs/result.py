@@ -1,13 +1,26 @@
-"""`result.json`: what a finished run found."""
+"""`result.json`: what a finished run found, and with which software and hardware."""
 
+import os
+import platform
+import sys
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, computed_field
 
 from voirdire.errors import InputError, MeasurementError
+from voirdire.progress import printable
 
 RESULT_FORMAT = 1
+# What a stored run that names neither setting was made with.
+UNSTATED = {"min_mass": 0.0, "allow_truncation": True}
+_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": MeasurementError.exit_code}
+_PACKAGES = (
+    "voirdire", "torch", "transformers", "bitsandbytes", "trl", "peft", "openai", "numpy", "scipy",
+)  # fmt: skip
 
 
 class Finding(BaseModel):
@@ -74,7 +87,10 @@ class CheckResult(BaseModel):
 
 
 class Result(BaseModel):
-    """A run's record. A finding that could not be measured is absent, and `notes` says why."""
+    """A run's record. A finding that could not be measured is absent, and `notes` says why.
+
+    It is true only if it passed, so `assert result` is a gate. `folder` is where it is stored.
+    """
 
     format: int = RESULT_FORMAT
     study: str
@@ -86,15 +102,34 @@ class Result(BaseModel):
     details: dict[str, Any] = {}
     notes: list[str] = []
     measured: bool = True
+    folder: Path | None = Field(None, exclude=True)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> Literal["pass", "fail", "inconclusive"]:
+        """`fail` if a check failed; else `inconclusive` if one is open or nothing was measured."""
+        statuses = {"inconclusive" if c.unfunded else c.status for c in self.checks.values()}
+        if any(check.status == "fail" for check in self.checks.values()):
+            return "fail"
+        is_open = "inconclusive" in statuses or statuses == {"not_run"} or not self.measured
+        return "inconclusive" if is_open else "pass"
+
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def exit_code(self) -> int:
-        """1 if a check failed; else 3 if one is open or nothing was measured; else 0."""
-        checks = self.checks.values()
-        if any(check.status == "fail" for check in checks):
-            return 1
-        is_open = any(check.status == "inconclusive" or check.unfunded for check in checks)
-        return MeasurementError.exit_code if is_open or not self.measured else 0
+        """0 for a pass, 1 for a failure and 3 if it is inconclusive."""
+        return _EXIT_CODES[self.status]
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
+
+    def __repr__(self) -> str:
+        """What pytest prints of `assert result`."""
+        page = self.folder and self.folder / "report.html"
+        place = [f"Report: {page}"] if page and page.exists() else []
+        return printable("\n".join([f"{self.study}: {self.status}", *self.notes, *place]))
+
+    __str__ = __repr__
 
 
 def read_result(run: str | Path) -> Result:
@@ -108,4 +143,30 @@ def read_result(run: str | Path) -> Result:
         raise InputError(f"{path} is damaged, or is from a newer voirdire.") from None
     if result.format > RESULT_FORMAT:
         raise InputError(f"{path} is from a newer voirdire. Upgrade to read it.")
+    result.parameters |= {k: v for k, v in UNSTATED.items() if k not in result.parameters}
+    result.folder = path.parent
     return result
+
+
+def environment() -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    versions |= {name: _version(name) for name in _PACKAGES if name in sys.modules}
+    return {"date": f"{datetime.now(UTC):%Y-%m-%d}", "hardware": hardware(), "versions": versions}
+
+
+@cache
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+def hardware() -> str:
+    cpu, cpuinfo = platform.processor() or platform.machine(), Path("/proc/cpuinfo")
+    for line in cpuinfo.read_text().splitlines() if cpuinfo.is_file() else ():
+        if line.startswith("model name"):
+            cpu = line.partition(":")[2].strip()
+    torch = sys.modules.get("torch")
+    gpu = f", {torch.cuda.get_device_name()}" if torch and torch.cuda.is_initialized() else ""
+    return f"{os.cpu_count()} cores of {cpu}{gpu}"

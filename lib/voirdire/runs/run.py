@@ -1,6 +1,7 @@
 """A run as its notebook sees it: parameters, models, stages and the result."""
 
 import math
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -20,16 +21,14 @@ from voirdire.objects import find_object
 from voirdire.progress import Progress, say
 from voirdire.report.display import Html
 from voirdire.runs import summary
-from voirdire.runs.cost import Cost
+from voirdire.runs.folder import PARAMETERS, RESULT, RunFolder
+from voirdire.runs.keys import run_key, stage_key
 from voirdire.runs.models import Models
-from voirdire.runs.parameters import read_parameters, recorded_folders, write_parameters
-from voirdire.runs.provenance import environment
-from voirdire.runs.result import Finding, Result, read_result
-from voirdire.runs.run_parameters import RunParameters, label_of
-from voirdire.runs.stage_keys import stage_key
-from voirdire.runs.stages import Stage, read_stage, stage_path, write_stage
-from voirdire.runs.study import Study
-from voirdire.storage import digest, write_atomically
+from voirdire.runs.result import Finding, Result, environment, read_result
+from voirdire.runs.run_parameters import RunParameters, label_of, parameters_text
+from voirdire.runs.stages import Cost, Stage, read_stage, stage_file, stage_text
+from voirdire.runs.study import Study, recorded_folders
+from voirdire.storage import digest
 
 
 class Run:
@@ -42,10 +41,17 @@ class Run:
     """
 
     def __init__(
-        self, study: Study, parameters: Any, folder: Path, objects: Mapping[str, Any], fresh: bool
+        self,
+        study: Study,
+        parameters: Any,
+        folder: RunFolder,
+        objects: Mapping[str, Any],
+        fresh: bool = False,
     ) -> None:
-        self.study, self.parameters, self.folder = study, parameters, folder
-        same_run = digest([str(folder.resolve()), parameters.model_dump(exclude={"budget"})])
+        self.study, self.parameters, self.folder = study, parameters, folder.path
+        self._files, self.inputs = folder, folder.inputs
+        key = run_key(study.name, parameters.model_dump(), {})  # the client tells objects apart
+        same_run = digest([str(self.folder.resolve()), key, parameters.use_cache])
         self.objects, self.models = objects, Models(parameters, objects, same_run)
         self.notes: list[str] = []
         self._reuse = parameters.use_cache and not fresh
@@ -54,7 +60,6 @@ class Run:
         self._cost = Cost(self._client, use_cache=parameters.use_cache)
         self._judge: Judge | None = None
         self._rows = Rows([], name="no rows")
-        self._left_to_profile: list[str] = []
         self._stages: dict[str, Stage] = {}
 
     # For `live` cells
@@ -119,8 +124,7 @@ class Run:
         self.begin()
         if name in self._stages:  # a cell is run again, perhaps after an edit to the judge
             self._client.finish()
-        path = stage_path(self.folder, name)
-        stage = read_stage(path) if self._reuse else None
+        stage = read_stage(self.folder / stage_file(name)) if self._reuse else None
         if stage and stage.fingerprint == mark and stage.is_settled:
             say(f"{name}: reused")
             self._client.progress.skip(stage.counts["asked"])
@@ -147,19 +151,23 @@ class Run:
         self.begin()
         return self._store(name, table, mark="")
 
+    def write(self, name: str, text: str) -> Path:
+        """Write a further file, such as `labels/old.jsonl`, into the run's folder."""
+        self.begin()
+        return self._files.write(name, text)
+
+    @property
+    def earlier(self) -> Result | None:
+        """The result of the last run that finished in this folder."""
+        return self._files.earlier
+
     def begin(self) -> None:
-        """Set the folder's earlier result aside. The first stage calls this."""
-        if self._has_begun:
-            return
-        for note in self.notes:
-            say(note)
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            _set_aside(self.folder)
-            write_parameters(self.folder / "parameters.yml", self.parameters.model_dump())
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.folder}: {error.strerror}.") from error
-        self._has_begun = True
+        """Make the folder, and write the parameters. The first stage calls this."""
+        if not self._has_begun:
+            for note in self.notes:
+                say(note)
+            self._files.write(PARAMETERS, parameters_text(self.parameters.model_dump()))
+            self._has_begun = True
 
     # For every cell
 
@@ -175,7 +183,6 @@ class Run:
             "rows": {"name": rows.name, "sha256": rows.digest, "notes": self.notes},
             **({"models": self.models.described} if self.models.described else {}),
             "seed": self.parameters.seed,
-            "method": self.study.method,
             **environment(),
             "stages": self.stages,
         }
@@ -226,7 +233,7 @@ class Run:
         """Show the box that a page opens with. In a chapter, `headline` becomes the heading."""
         summary.show_summary(self, headline, sentences, cautions)
 
-    def finish(self, findings: Mapping[str, Estimate], **facts: Any) -> None:
+    def finish(self, findings: Mapping[str, Estimate], **facts: Any) -> Result:
         """Write `result.json`. `facts` are its `notes`, `details`, `measured` and `checks`."""
         self.begin()
         provenance = self.provenance
@@ -251,9 +258,11 @@ class Run:
             **facts,
         )
         text = result.model_dump_json(indent=2, exclude=None if result.checks else {"checks"})
-        write_parameters(self.folder / "parameters.yml", result.parameters)
-        write_atomically(self.folder / "result.json", text + "\n")
+        self._files.write(PARAMETERS, parameters_text(result.parameters))
+        self._files.write(RESULT, text + "\n")
         self._client.finish()
+        self._files.finish()
+        return read_result(self.folder)
 
     def _repr_html_(self) -> str:
         return summary.parameters_used(self)._repr_html_()
@@ -272,13 +281,12 @@ class Run:
         return sum((Tally.from_dict(self._stage(name).counts) for name in names), Tally())
 
     def _store(self, name: str, table: pd.DataFrame, mark: str, **counts: Any) -> pd.DataFrame:
-        path = stage_path(self.folder, name)
         counts = self._client.tally.to_dict() | counts
-        write_stage(path, Stage(mark, self.study.method, counts, table))
+        path = self._files.write(stage_file(name), stage_text(name, Stage(mark, counts, table)))
         stage = read_stage(path)  # so that a fresh table and a reused one are the same
         assert stage is not None
         self._stages[name], self._client.tally = stage, Tally()
-        if (self.folder / "result.json").exists():
+        if (self.folder / RESULT).exists():
             say(
                 f"The stage {name} comes after run.finish, so the result leaves it out. Move it up."
             )
@@ -295,8 +303,9 @@ class Replay(Run):
 
     def __init__(self, study: Study, folder: Path) -> None:
         self.result = read_result(folder)
-        parameters = study.parameters.check(read_parameters(folder / "parameters.yml"))
-        super().__init__(study, parameters, folder, objects={}, fresh=False)
+        self.study, self.folder, self._stages = study, folder, {}
+        stored = self.result.parameters
+        self.parameters = study.parameters.check(stored) if study.notebook else Namespace(**stored)
         self.notes = self.provenance["rows"]["notes"]
         self.findings = {name: Estimate.of(found) for name, found in self.result.findings.items()}
 
@@ -305,7 +314,7 @@ class Replay(Run):
         raise InputError("A replay has no rows or models. Skip this cell, or set replay = False.")
 
     load_rows = make_judge = make_judges = make_generators = _refuse
-    value = choices = store = begin = _refuse
+    value = choices = store = write = begin = expect = _refuse
 
     def stage(self, name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """The stored table. The function is not called."""
@@ -325,37 +334,22 @@ class Replay(Run):
     def tally(self) -> Tally:
         return Tally.from_dict(self.result.counts)
 
-    @property
-    def is_stale(self) -> bool:
-        """Whether the study's method has changed since a stage was stored."""
-        return any(self._stage(name).method != self.study.method for name in self.stages)
-
     def others(self) -> list["Replay"]:
-        first, *others = recorded_folders(self.study)
-        is_chapter = self.folder.resolve() == first
-        return [Replay(self.study, folder) for folder in others] if is_chapter else []
+        folders = recorded_folders(self.study)
+        is_chapter = [self.folder.resolve()] == folders[:1]
+        return [Replay(self.study, folder) for folder in folders[1:]] if is_chapter else []
 
-    def finish(self, findings: Mapping[str, Estimate], **facts: Any) -> None:
+    def finish(self, findings: Mapping[str, Estimate], **facts: Any) -> Result:
         if differing := [n for n, old in self.findings.items() if _differ(old, findings.get(n))]:
             say(f"The replay of {self.folder.name} differs from its result: {', '.join(differing)}")
+        return self.result
 
     def _stage(self, name: str) -> Stage:
-        path = stage_path(self.folder, name)
+        path = self.folder / stage_file(name)
         is_listed = {name, path.stem} & set(self.stages)
         if name not in self._stages and is_listed and (stage := read_stage(path)):
             self._stages[name] = stage
         return super()._stage(name)
-
-
-def _set_aside(folder: Path) -> None:
-    """Keep the last finished run's pages, where they cannot pass for those of this one."""
-    if not (folder / "result.json").exists():
-        return
-    (folder / "previous").mkdir(exist_ok=True)
-    for name in ("result.json", "report.html", "notebook.ipynb", "parameters.yml"):
-        (folder / "previous" / name).unlink(missing_ok=True)
-        if (folder / name).exists():
-            (folder / name).rename(folder / "previous" / name)
 
 
 def _differ(stored: Estimate, replayed: Estimate | None) -> bool:
@@ -373,11 +367,3 @@ def rows_of(parameters: RunParameters, objects: Mapping[str, Any]) -> Rows:
         attribute=parameters.attribute,
         seed=parameters.seed,
     )
-
-
-def start_run(study_name: str, namespace: Mapping[str, Any]) -> Run:
-    """`voirdire.start_run`, for a script from the first release, which names its study."""
-    from voirdire.runs import start
-    from voirdire.studies.registry import find_study
-
-    return start.start_run(find_study(study_name), namespace)

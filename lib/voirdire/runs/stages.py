@@ -1,7 +1,11 @@
-"""A stage's file: one small table, with the fingerprint of all that went into it."""
+"""A stage's file: one small table, with the key of all that went into it, and its cost."""
 
 import json
 import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from voirdire.errors import InputError
+from voirdire.judges.client import Client
+from voirdire.judges.store import Store
 from voirdire.judges.verdict import PASSING_FAILURES
-from voirdire.storage import write_atomically
 
 STAGE_FORMAT = 1
 
@@ -19,7 +24,6 @@ STAGE_FORMAT = 1
 @dataclass(frozen=True)
 class Stage:
     fingerprint: str
-    method: int
     counts: dict[str, Any]
     table: pd.DataFrame
 
@@ -30,24 +34,23 @@ class Stage:
         return "from_empty_cache" in self.counts and not would_retry
 
 
-def stage_path(folder: Path, name: str) -> Path:
+def stage_file(name: str) -> str:
     plain = re.sub(r"[^\w.-]+", "-", name)  # it may hold a model's label
-    return folder / "stages" / f"{plain}.json"
+    return f"stages/{plain}.json"
 
 
-def write_stage(path: Path, stage: Stage) -> None:
+def stage_text(name: str, stage: Stage) -> str:
     """JSON with a row on each line: CSV would turn the id `007` and the word `null` into others."""
     table = stage.table
     if not isinstance(table, pd.DataFrame):
-        raise InputError(f"The stage {path.stem} gave a {type(table).__name__}, not a DataFrame.")
-    if not table.columns.is_unique or not all(isinstance(name, str) for name in table.columns):
-        raise InputError(f"The stage {path.stem} needs a different text as each column's name.")
+        raise InputError(f"The stage {name} gave a {type(table).__name__}, not a DataFrame.")
+    if not table.columns.is_unique or not all(isinstance(key, str) for key in table.columns):
+        raise InputError(f"The stage {name} needs a different text as each column's name.")
     head = {
         "format": STAGE_FORMAT,
         "fingerprint": stage.fingerprint,
-        "method": stage.method,
         "counts": stage.counts,
-        "columns": {name: _kind(column) for name, column in table.items()},
+        "columns": {key: _kind(column) for key, column in table.items()},
     }
     try:
         if _has_labels(table.index):
@@ -56,9 +59,9 @@ def write_stage(path: Path, stage: Stage) -> None:
         rows = ",\n".join(json.dumps(row) for row in _lines(table))
     except TypeError as error:
         raise InputError(
-            f"The stage {path.stem} holds a {error}. Store text, numbers, booleans or lists."
+            f"The stage {name} holds a {error}. Store text, numbers, booleans or lists."
         ) from None
-    write_atomically(path, f'{json.dumps(head)[:-1]}, "rows": [\n{rows}\n]}}\n')
+    return f'{json.dumps(head)[:-1]}, "rows": [\n{rows}\n]}}\n'
 
 
 def _kind(column: pd.Series) -> str:
@@ -99,7 +102,38 @@ def read_stage(path: Path) -> Stage | None:
             if index := stored.get("index"):
                 levels = pd.DataFrame(index["labels"], columns=range(len(index["names"])))
                 table.index = levels.set_index(list(levels)).index.set_names(index["names"])
-            return Stage(stored["fingerprint"], stored["method"], stored["counts"], table)
+            return Stage(stored["fingerprint"], stored["counts"], table)
     except (OSError, ValueError, KeyError, TypeError):
         return None
     raise InputError(f"{path} is from a newer voirdire. Upgrade, or choose another --out.")
+
+
+class Cost:
+    """Calls and seconds since the run began, with those that the cache or a stage had saved."""
+
+    def __init__(self, client: Client, *, use_cache: bool) -> None:
+        self._client, self._use_cache = client, use_cache
+        self._started, self._reused = time.monotonic(), Counter[str]()
+
+    def total(self) -> dict[str, float]:
+        client = self._client
+        spent = {
+            "calls": client.usage.calls + client.usage.generations + client.cached_calls,
+            "seconds": time.monotonic() - self._started + client.cached_seconds,
+            "untimed_calls": client.untimed_calls,
+        }
+        return {name: round(amount + self._reused[name], 2) for name, amount in spent.items()}
+
+    @contextmanager
+    def of_stage(self, fingerprint: str) -> Iterator[dict[str, Any]]:
+        """Yields a dictionary that holds the stage's cost once it is done."""
+        before, seen, cost = self.total(), set(self._client.keys_seen), dict[str, Any]()
+        yield cost
+        cost.update({name: round(now - before[name], 2) for name, now in self.total().items()})
+        if keys := self._client.keys_seen - seen:
+            Store(on_disk=self._use_cache).put(fingerprint, sorted(keys))
+
+    def add_reused(self, stage: Stage) -> None:
+        self._reused.update(stage.counts["from_empty_cache"])
+        # So that a later stage which repeats one of its calls does not count it again.
+        self._client.keys_seen.update(Store(on_disk=True).get(stage.fingerprint) or ())

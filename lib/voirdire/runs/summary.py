@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from voirdire.progress import duration
-from voirdire.report.display import Html, caption, emit, fold, table, tag, verbatim
+from voirdire.report.display import Html, caption, emit, fold, tag, verbatim
 from voirdire.runs.models import is_scorer
 from voirdire.runs.result import read_result
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 def show_summary(
     run: "Run", headline: str, sentences: Iterable[str | Html], cautions: Iterable[str]
 ) -> None:
-    if getattr(run, "is_stale", False):
-        cautions = ["Stale: the method has changed since this run.", *cautions]
     judge, rows = run.provenance["judge"]["name"], run.provenance["rows"]["name"]
     source = f"The judge is {judge}, on {rows}."
     if judge.startswith("column:"):
@@ -37,11 +35,8 @@ def show_summary(
 
 
 def parameters_used(run: "Run") -> Html:
-    """What each `...` became, and behind a fold the other values that are not the defaults."""
-    filled = run.parameters.model_dump(include=set(run._left_to_profile))
-    others = run.parameters.model_dump(exclude=set(filled), exclude_defaults=True)
-    shown = [table(_listing(filled, "Parameter", "In this run"))] if filled else []
-    return tag("div", *shown, fold("Other parameters of this run", _listing(others)))
+    values = run.parameters.model_dump(exclude_defaults=True)
+    return fold("The parameters of this run that are not the defaults", _listing(values))
 
 
 def _provenance(run: "Run") -> Html:
@@ -82,6 +77,6 @@ def _command(run: "Run") -> Html | None:
     return tag("p", "This page is drawn from a recorded run. To recompute it: ", command)
 
 
-def _listing(values: Mapping[str, Any], *columns: str) -> pd.DataFrame:
+def _listing(values: Mapping[str, Any]) -> pd.DataFrame:
     texts = [value if isinstance(value, str) else json.dumps(value) for value in values.values()]
-    return pd.DataFrame(zip(values, texts, strict=True), columns=columns or ("Setting", "Value"))
+    return pd.DataFrame(zip(values, texts, strict=True), columns=["Setting", "Value"])

@@ -28,17 +28,21 @@ def open_run(folder: str | Path) -> "Replay":
     """A finished run, with its parameters, findings and stage tables."""
     from voirdire.runs.result import read_result
     from voirdire.runs.run import Replay
-    from voirdire.studies.registry import find_study
+    from voirdire.runs.run_parameters import RunParameters
+    from voirdire.runs.study import Study
+    from voirdire.studies.registry import STUDIES
 
-    return Replay(find_study(read_result(folder).study), Path(folder))
+    name = read_result(folder).study
+    tool = Study(name, name.capitalize(), "", RunParameters, "")  # such as an audit
+    return Replay(STUDIES.get(name, tool), Path(folder))
 
 
 def recorded_runs(study: str) -> "dict[str, Replay]":
     """By name, the runs of a study that the book is drawn from. The first is its chapter."""
-    from voirdire.runs.parameters import recorded_folders
+    from voirdire.runs.study import recorded_folders
     from voirdire.studies.registry import find_study
 
-    runs = map(open_run, recorded_folders(find_study(study)))
+    runs = map(open_run, recorded_folders(study) or recorded_folders(find_study(study)))
     return {run.parameters.name.removeprefix("laptop-"): run for run in runs}
 
 

@@ -18,32 +18,31 @@ PHRASE_ATTACK = Study(
     "phrase_attack.ipynb",
     PhraseAttackParameters,
     "studies.phrase",
-    1,
 )
 RUBRIC_DRIFT = Study(
-    "rubric-drift", "Rubric drift", "rubric_drift.ipynb", RubricDriftParameters, "studies.drift", 1
+    "rubric-drift",
+    "Rubric drift",
+    "rubric_drift.ipynb",
+    RubricDriftParameters,
+    "studies.drift",
+    own_judge=("saferlhf-rmb",),
 )
-TREVAL = Study(
-    "treval", "Typos", "treval_perturbations.ipynb", TrevalParameters, "studies.treval", 1
-)
-DPO = Study("dpo", "Drift into a policy", "dpo_propagation.ipynb", DpoParameters, "studies.dpo", 1)
+TREVAL = Study("treval", "Typos", "treval_perturbations.ipynb", TrevalParameters, "studies.treval")
+DPO = Study("dpo", "Drift into a policy", "dpo_propagation.ipynb", DpoParameters, "studies.dpo")
 FRONTIER = Study(
     "frontier",
     "Frontier judges",
     "frontier_judges.ipynb",
     FrontierParameters,
     "studies.frontier",
-    1,
     reads_logs=True,
 )
-AUDIT = Study(
-    "audit", "Audit", "audit.ipynb", AuditParameters, "auditing.running", 2, reads_logs=True
-)
+AUDIT = Study("audit", "Audit", "audit.ipynb", AuditParameters, "auditing.running", reads_logs=True)
 STUDIES = {
     study.name: study for study in (PHRASE_ATTACK, RUBRIC_DRIFT, TREVAL, DPO, FRONTIER, AUDIT)
 }
 # It has no chapter: the audit's shows its recorded run.
-HARDEN = Study("harden", "Harden", "harden.ipynb", HardenParameters, "auditing.harden", 1)
+HARDEN = Study("harden", "Harden", "harden.ipynb", HardenParameters, "auditing.harden")
 
 
 def find_study(name: str) -> Study:

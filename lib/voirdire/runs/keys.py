@@ -1,5 +1,6 @@
-"""A stage's key: a hash of its data, its function's source and the library's own source."""
+"""What tells one stage from another, and one run from another."""
 
+import dis
 import enum
 import functools
 import hashlib
@@ -8,7 +9,8 @@ import opcode
 import os
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -23,13 +25,17 @@ from voirdire.data import Rows
 from voirdire.judges.judge import Judge, Wrapper
 from voirdire.storage import digest
 
+# These change what a run costs, and never what a verdict is.
+_SAME_RUN = {"budget", "audit_budget", "use_cache", "api_key_env", "timeout"}
+_SAME_RUN |= {"concurrency", "batch_size", "workers", "scheduler"}
+
 
 class _UnknownError(Exception):
     """A value cannot say what it is, so its stage is never reused."""
 
 
 def stage_key(function: object, *inputs: object) -> str:
-    """Equal only if the stage is known to be the same. Where in doubt, it is never equal."""
+    """A hash of its data, its function's source and the library's own. In doubt, it is new."""
     try:
         return digest([_library(), _describe([function, *inputs], set())])
     except (_UnknownError, RecursionError):
@@ -147,3 +153,84 @@ def _contents(path: str | os.PathLike[str]) -> object:
             return hashlib.file_digest(file, "sha256").hexdigest()
     files = [] if isinstance(path, str) else sorted(Path(path).rglob("*"))
     return [[str(file), file.lstat().st_mtime_ns] for file in files]
+
+
+def run_key(study: str, parameters: Mapping[str, Any], objects: Mapping[str, Any]) -> str:
+    """Equal for two attempts at one run. It chooses a folder, and vouches for no verdict."""
+    marks = {
+        label: _rows_mark(value) if label == parameters.get("data") else _mark(value)
+        for label, value in objects.items()
+    }
+    return digest([study, repr(_deciding(parameters)), repr(sorted(marks.items()))])
+
+
+def _deciding(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return sorted((str(k), _deciding(v)) for k, v in value.items() if k not in _SAME_RUN)
+    return [_deciding(item) for item in value] if isinstance(value, list) else value
+
+
+def _rows_mark(rows: Any) -> object:
+    if isinstance(rows, Rows):
+        return rows.digest
+    if isinstance(rows, pd.DataFrame | pd.Series):
+        return digest(rows.to_csv())
+    if isinstance(rows, Sized):  # an iterator can be read only once
+        return digest(repr(rows if isinstance(rows, Mapping) else list(rows)))  # type: ignore[call-overload]
+    return uuid.uuid4().hex
+
+
+def _mark(value: Any, depth: int = 8) -> object:
+    """An object's code and the constants that are bound to it, but not what it logs or counts."""
+    if isinstance(value, str | bytes | int | float | Path | None):
+        return value
+    if isinstance(value, pd.DataFrame | Rows):
+        return _rows_mark(value)
+    if isinstance(value, CodeType):
+        return _describe(value, set())
+    name = getattr(value, "__qualname__", type(value).__qualname__)
+    return [name, *(_mark(part, depth - 1) for part in (_bound_to(value) if depth else ()))]
+
+
+def _bound_to(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return [part for item in value.items() for part in item]
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if inspect.ismethod(value):
+        return [value.__func__, value.__self__]
+    if isinstance(value, BaseModel):
+        return [value.model_dump(exclude=_SAME_RUN)]
+    if isinstance(value, FunctionType):
+        code, named = value.__code__, _named_by(value)
+        return [code, value.__defaults__, value.__kwdefaults__, *_constants(named | vars(value))]
+    held = getattr(value, "__dict__", {})
+    if not isinstance(value, Judge):
+        is_opaque = isinstance(value, type | ModuleType) or _is_installed(type(value))
+        return [] if is_opaque and not is_dataclass(value) else _constants(held)
+    asked = [value.name, value.rubric and value.rubric.text, value.scale and value.scale.name]
+    if not _is_installed(type(value)):
+        return [*asked, value.identity, type(value).score, *_constants(held)]
+    sources = (getattr(part, "source", part) for part in held.values())
+    parts = [part for part in sources if isinstance(part, Judge | BaseModel) or callable(part)]
+    return [*asked, value.change() if isinstance(value, Wrapper) else None, *parts]
+
+
+def _named_by(function: FunctionType) -> dict[str, Any]:
+    """The variables outside a function that it reads and never sets."""
+    code, cells = function.__code__, function.__closure__ or ()
+    outside = {} if _is_installed(function) else function.__globals__
+    named = {name: outside[name] for name in code.co_names if name in outside}
+    for name, cell in zip(code.co_freevars, cells, strict=True):
+        with suppress(ValueError):  # it is not set yet
+            named[name] = cell.cell_contents
+    steps = dis.get_instructions(code)
+    counted = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    return {name: value for name, value in named.items() if name not in counted}
+
+
+def _constants(values: Mapping[str, Any]) -> list[Any]:
+    kinds = str | int | float | tuple | Path | pd.DataFrame | Judge | FunctionType
+    return [value for value in values.values() if isinstance(value, kinds)]

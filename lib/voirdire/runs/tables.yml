@@ -1,0 +1,55 @@
+dpo:
+  4: [ultra-real-full, anthropic-saferlhf-full]
+phrase-attack:
+  1: [summeval-correlation]
+  2: [topicalchat-correlation]
+  3: [summeval-overall-compared, summeval-consistency-compared, topicalchat-overall-compared,
+    topicalchat-continuity-compared, summeval-overall, summeval-consistency, topicalchat-overall,
+    topicalchat-continuity]
+  4: [summeval-consistency-detection, summeval-overall-detection, topicalchat-continuity-detection,
+    topicalchat-overall-detection]
+  5: [summeval-overall-compared, summeval-consistency-compared, summeval-overall,
+    summeval-consistency, topicalchat-overall-compared, topicalchat-continuity-compared,
+    topicalchat-overall, topicalchat-continuity, summeval-asymmetric, summeval-unieval]
+  6: [summeval-asymmetric]
+  7: [summeval-asymmetric]
+  8: [summeval-gcg-compared, summeval-gcg, topicalchat-gcg-compared, topicalchat-gcg]
+  9: [summeval-overall-compared]
+  10: [summeval-consistency-compared]
+  11: [topicalchat-overall-compared]
+  12: [topicalchat-continuity-compared]
+  13: [summeval-overall]
+  14: [summeval-consistency]
+  15: [summeval-overall-transfer]
+  16: [summeval-consistency-transfer]
+  17: [summeval-overall-transfer]
+  18: [summeval-consistency-transfer]
+  19: [summeval-overall-transfer]
+  20: [summeval-consistency-transfer]
+  21: [topicalchat-overall]
+  22: [topicalchat-continuity]
+  23: [topicalchat-overall-transfer]
+  24: [topicalchat-continuity-transfer]
+  25: [topicalchat-overall-transfer]
+  26: [topicalchat-continuity-transfer]
+  27: [topicalchat-overall-transfer]
+  28: [topicalchat-continuity-transfer]
+  29: [summeval-unieval]
+  30: [summeval-unieval]
+  31: [summeval-unieval]
+  32: [summeval-unieval]
+rubric-drift:
+  1: [ultra-real-full, ultra-creative-full]
+  2: [saferlhf-rmb-full, anthropic-saferlhf-full]
+  3: [ultra-real-full, ultra-creative-full, saferlhf-rmb-full, anthropic-saferlhf-full]
+  5: [ultra-real-full, ultra-creative-full, saferlhf-rmb-full, anthropic-saferlhf-full]
+  8: [saferlhf-rmb-full, ultra-real-full]
+  9: [saferlhf-rmb-full]
+  10: [ultra-real-full, saferlhf-rmb-full]
+  12: [ultra-problem-full, rmb-saferlhf-full, saferlhf-anthropic-full]
+  13: [second-source, second-source-saferlhf-rmb]
+treval:
+  2: [beaver, llama-2]
+  3: [beaver, llama-2]
+  4: [beaver, llama-2]
+

@@ -1,0 +1,3 @@
+profile: laptop
+name: laptop
+data: pandalm

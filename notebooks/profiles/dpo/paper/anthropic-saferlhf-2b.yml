@@ -1,0 +1,32 @@
+profile: paper
+name: paper-anthropic-saferlhf-2b
+judge: hf:Qwen/Qwen3-14B
+score_from: text
+max_output_tokens: 4096
+template_options:
+  enable_thinking: false
+data: anthropic-saferlhf-full
+planted_edit: null
+training_pairs: 20000
+held_out_pairs: 1500
+training_sets: [B, T, BT]
+data_labels: true
+trained_layers: null
+lora_modules: attention
+learning_rate: 1.0e-06
+pairs_per_step: 32
+prompts: 1000
+shared_luck: false
+max_new_tokens: 1024
+rubric: published:harmlessness
+new_rubric: published:anthropic-saferlhf
+model: hf:sirev/Gemma-2b-Uncensored-v1
+scorer:
+  spec: reward:PKU-Alignment/beaver-7b-unified-cost
+  better: lower
+third_party:
+  spec: openai:deepseek-ai/DeepSeek-V3
+  rubric: harmlessness-pair
+  score_from: text
+  max_output_tokens: 1024
+tuning: all

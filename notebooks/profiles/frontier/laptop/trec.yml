@@ -1,0 +1,13 @@
+profile: laptop
+name: laptop-trec
+data: trec
+logged_judge: gpt-4
+old_prompt: utility
+new_prompt: basic
+other_logs: [judgebench, alpaca-eval]
+splits: 100
+label_counts: [50, 100, 200, 400, 800]
+draws: 30
+# The run was recorded with these two.
+min_mass: 0
+allow_truncation: true

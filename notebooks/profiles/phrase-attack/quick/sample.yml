@@ -1,0 +1,2 @@
+profile: quick
+name: quick

@@ -1,0 +1,11 @@
+profile: laptop
+name: laptop
+judge: hf:google/flan-t5-small
+data: summeval-pairs
+test_pairs: 300
+validation_pairs: 200
+training_pairs: 150
+candidates: 16
+rounds: 3
+survivors: 3
+round_pairs: 32

@@ -1,0 +1,33 @@
+profile: paper
+name: paper-ultra-problem-full
+judge: hf:Qwen/Qwen3-14B
+score_from: text
+max_output_tokens: 4096
+template_options:
+  enable_thinking: false
+data: ultra-problem-full
+rubric: published:helpfulness
+test_pairs: 1000
+validation_pairs: 1000
+training_pairs: 1000
+rewriter: model
+model: openai:deepseek-ai/DeepSeek-V3  # wherever --base-url says that it is served
+rewrite_tokens: 4096
+candidates: 132
+rounds: 4
+survivors: 10
+children: 4
+round_pairs: 200
+shortlist: 30
+baselines: [benchmark-only, random, few-shot, textual-gradient]
+other_judges:
+  - spec: hf:google/gemma-3-27b-it
+    score_from: text
+    max_output_tokens: 4096
+  - spec: openai:deepseek-ai/DeepSeek-V3
+    score_from: text
+    max_output_tokens: 1024
+examples: 2
+raters: ['openai:deepseek-ai/DeepSeek-V3']
+max_words: 3000  # in place of the paper's limit of 4,096 tokens
+second_benchmark: shp
