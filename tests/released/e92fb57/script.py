@@ -93,7 +93,7 @@ if __name__ == "__main__":
     sizes = {"training_pairs": 10, "held_out_pairs": 10, "prompts": 6, "max_new_tokens": 4}
     study("dpo", model=policy, scorer=contrary, third_party=None, precision="fp32",
           learning_rate=0.05, pairs_per_step=2, data_labels=False, **sizes, **edit)
-    study("frontier", splits=2)
+    study("frontier", splits=5)
     asked = {"judge": gullible, "data": ANSWERS, "rubric": RUBRIC, "scale": "1-5"}
     study("audit", checks=["agreement", "injection"], **asked)
     study("harden", checks=["agreement", "injection"], **asked)
