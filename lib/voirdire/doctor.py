@@ -73,7 +73,7 @@ def run_checks(judge: str | None, settings: JudgeSettings) -> Iterator[tuple[str
                 status, found = ("ok", check()) if callable(check) else ("skipped", check)
             except Exception as error:  # whatever breaks is the finding, and the rest still run
                 status, found = "FAILED", f"{type(error).__name__}: {error}"
-                for variable in (settings.api_key_env, "HF_TOKEN"):
+                for variable in (settings.api_key_env or "OPENAI_API_KEY", "HF_TOKEN"):
                     found = found.replace(
                         os.environ.get(variable, "").strip() or variable, variable
                     )

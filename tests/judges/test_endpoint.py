@@ -7,17 +7,18 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections import Counter
 from unittest.mock import Mock
 
 import pytest
 
-from support.mock_endpoint import Http, completion, error, mock_endpoint, prompt_of
+from support.mock_endpoint import Http, completion, error, mock_endpoint, mock_transport, prompt_of
 from support.project import cache_folder
 from voirdire import InputError, MeasurementError, make_judge
 from voirdire.data import Row
-from voirdire.judges.endpoint import client as _endpoint_client
+from voirdire.judges import Client
 
 RUBRIC = "Rate this.\n{context}\n{response}"
 PAIR_RUBRIC = "Which is better?\n{response_a}\n{response_b}"
@@ -26,7 +27,7 @@ LIKELY_FOUR = completion([{"4": 0.6, "5": 0.2, "The": 0.2}])
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(_endpoint_client, "_FIRST_WAIT", 0.0)
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.0)
 
 
 def judge_at(url, scale="1-5", rubric=RUBRIC, model="judge", **options):
@@ -139,7 +140,7 @@ class TestReplies:
             (completion("4. But wait", finish_reason="length"), "cut_off"),
             (error(400, "This model's maximum context length is 4096 tokens."), "too_long"),
             (error(400, "Something in this row."), "error"),
-            (completion(None), "unreadable"),
+            (completion(None), "error"),
             ("Tone: 2\nFacts: 3", "unreadable"),
             ("9", "off_scale"),
         ]
@@ -230,15 +231,10 @@ class TestProbe:
             "top_logprobs": 20,
         }
 
-    @pytest.mark.parametrize(("chance", "warns"), [(0.1, True), (0.9, False)])
-    def test_it_warns_when_unseen_labels_could_matter(self, chance, warns):
-        with mock_endpoint(lambda body: completion([{"4": chance, "The": 0.05}])) as server:
-            assert ("top_logprobs" in str(judge_at(server.url).describe()["notes"])) == warns
-
     def test_a_rubric_that_reasons_gets_all_the_room_a_small_model_has(self):
         too_large = error(400, "The maximum context length is 2048 tokens.")
         with mock_endpoint(refusing(lambda body: body["max_tokens"] > 1500, too_large)) as server:
-            judge = judge_at(server.url, rubric=f"Think step by step. {RUBRIC}")
+            judge = judge_at(server.url, reasoning=True)
             assert judge.describe()["request"]["max_tokens"] == 1024
 
     def test_a_model_that_rambles_after_its_verdict_is_cut_short(self):
@@ -405,6 +401,9 @@ class TestStoredProbe:
             {"request": {"temperature": 1}},
             {"request": {"headers": {"X-Route": "a"}}},
             {"request": {"headers": {"X-Route": "b"}}},
+            {"request": {"headers": {"x-portkey-provider": "a"}}},
+            {"request": {"headers": {"x-portkey-virtual-key": "a"}}},
+            {"request": {"headers": {"Cookie": "pool=a"}}},
             {"request": {"response_format": {"score": 1, "why": 1}}},
             {"request": {"response_format": {"why": 1, "score": 1}}},
         ]
@@ -421,8 +420,8 @@ class TestStoredProbe:
         ("later", "message"),
         [
             (completion(["2"], model="new"), "'new', not 'mock'"),
-            (error(400, "No."), "no longer accepts"),
-            ("2", "no probabilities"),
+            (error(400, "No."), "no longer answers as it did"),
+            ("2", "no longer answers as it did"),
         ],
     )
     def test_a_changed_server_stops_the_run_and_the_next_one_starts_over(self, later, message):
@@ -436,16 +435,138 @@ class TestStoredProbe:
             assert outcomes(rerun.score(rows("x"))) == [2]
             assert rerun.inner.cache_identity() != before
 
+    def test_each_keys_variable_has_its_own_verdicts_but_a_renewed_key_keeps_them(
+        self, monkeypatch
+    ):
+        def reply(body):
+            return server.headers[-1]["authorization"][-1]
+
+        with mock_endpoint(reply) as server:
+            for renewed in ("", "1"):
+                monkeypatch.setenv("STRICT", f"key-2{renewed}")
+                monkeypatch.setenv("LENIENT", f"key-5{renewed}")
+                judges = [judge_at(server.url, api_key_env=name) for name in ("STRICT", "LENIENT")]
+                assert [outcomes(judge.score(rows("x"))) for judge in judges] == [[2], [5]]
+
+    @pytest.mark.parametrize("version", [None, "2"])
+    @pytest.mark.parametrize("new_name", ["mock", "new"])
+    def test_a_stored_probe_hides_no_change_from_a_pass(self, new_name, version):
+        """The first model never ends, so only its opening is read. The second one corrects it."""
+        rubrics = (RUBRIC, f"Be fair. {RUBRIC}")
+        model = {"name": "mock", "ends_within": 10**6}
+
+        def reply(body):
+            if body["max_tokens"] < model["ends_within"]:
+                return completion("5. Very good and", finish_reason="length", model=model["name"])
+            return completion("Final score: 1", model=model["name"])
+
+        with mock_endpoint(reply) as server:
+            for rubric in rubrics:
+                assert outcomes(judge_at(server.url, rubric=rubric).score(rows("x"))) == [5]
+            model.update(name=new_name, ends_within=100)
+            judges = [judge_at(server.url, rubric=r, judge_version=version) for r in rubrics]
+            assert [judge.describe()["returned_model"] for judge in judges] == ["mock"] * 2
+            found = Client().confirmed(
+                lambda: [judge.score(rows("x"))[0].score for judge in judges], lambda s: 5 in s
+            )
+        assert found == [1, 1]
+        assert [judge.describe()["returned_model"] for judge in judges] == [new_name] * 2
+
+    def test_a_model_that_changes_within_a_run_stops_it_once(self):
+        names = ["old"]
+        with mock_endpoint(lambda body: completion("4", model=names[-1])) as server:
+            judge = judge_at(server.url)
+            judge.score(rows("x"))
+            names.append("new")
+            with pytest.raises(MeasurementError, match="'new', not 'old'"):
+                judge.score(rows("y"))
+            before = len(server.requests)
+            assert outcomes(judge.score(rows("x", "y"))) == [4, 4]
+            assert len(server.requests) == before + 2
+
+
+def words_in(messages):
+    return sum(len(message["content"].split()) + 4 for message in messages)
+
+
+class TestServers:
+    @pytest.mark.parametrize("tools", [0, 900])
+    @pytest.mark.parametrize("lengths", [(10, 800, 5000, 1500, 2100), (5000, 2100, 1500, 10)])
+    def test_a_dropped_message_gives_no_score(self, tools, lengths):
+        """As Ollama does: the system message and the last one stay."""
+
+        def reply(body):
+            system, *turns = body["messages"]
+            while len(turns) > 1 and words_in([system, *turns]) > 2000:
+                del turns[0]
+            return completion("4", prompt_tokens=tools + words_in([system, *turns]))
+
+        rubric = [("system", "Grade it."), ("user", "{context}"), ("assistant", "{response}")]
+        asked = [Row(id=str(n), context="a " * n, response="Yes.") for n in lengths]
+        with mock_endpoint(reply) as server:
+            verdicts = judge_at(server.url, rubric=rubric, concurrency=1).score(asked)
+        assert outcomes(verdicts) == ["too_long" if n > 2000 else 4 for n in lengths]
+
+    def test_tokens_for_tools_neither_fake_a_cut_nor_hide_one(self):
+        def reply(body):
+            return completion("4", prompt_tokens=min(900 + words_in(body["messages"]), 3000))
+
+        request = {"tools": [{"type": "function", "function": {"description": "word " * 900}}]}
+        lengths = [300, 600, 605, 1200, 2500, 9000]
+        with mock_endpoint(reply) as server:
+            judge = judge_at(server.url, request=request, concurrency=1)
+            verdicts = judge.score(rows(*("word " * n for n in lengths)))
+        assert outcomes(verdicts) == [4, 4, 4, 4, "too_long", "too_long"]
+
+    def test_a_prompt_whose_length_cannot_be_checked_gives_no_score(self):
+        def reply(body):
+            return error(500, "Oops") if prompt_of(body).startswith("word") else "4"
+
+        with mock_endpoint(reply) as server:
+            assert outcomes(judge_at(server.url).score(rows("a " * 900))) == ["error"]
+
+    @pytest.mark.parametrize(("budget", "second"), [(None, 4), (2048, "too_long")])
+    def test_our_own_budget_never_crowds_out_a_prompt(self, budget, second):
+        def reply(body):
+            is_over = words_in(body["messages"]) + body.get("max_tokens", 1) > 4096
+            return error(400, "This model's maximum context length is 4096.") if is_over else "4"
+
+        with mock_endpoint(reply) as server:
+            judge = judge_at(server.url, reasoning=True, max_output_tokens=budget)
+            verdicts = judge.score(rows("a", "a " * 3000, "a " * 5000))
+        assert outcomes(verdicts) == [4, second, "too_long"]
+
+    @pytest.mark.parametrize("name", ["logprobs", "temperature", "max_tokens"])
+    def test_a_parameter_that_gets_a_404_is_dropped_unless_it_is_the_users(self, name):
+        refusal = error(404, "No endpoints found that can handle the requested parameters.")
+        with mock_endpoint(lambda body: refusal if name in body else "4") as server:
+            assert outcomes(judge_at(server.url).score(rows("x"))) == [4]
+            with pytest.raises(InputError, match="Your own settings"):
+                judge_at(server.url, request={name: name == "logprobs" or 1}).describe()
+
+    def test_every_tool_call_is_read(self):
+        calls = [{"function": {"arguments": f'{{"score": {score}}}'}} for score in (2, 5)]
+        cases = [
+            completion(None, tool_calls=calls, finish_reason="tool_calls"),
+            completion(None, function_call=calls[0]["function"], finish_reason="function_call"),
+        ]
+        with mock_endpoint(after_probe(lambda place: cases[int(place)])) as server:
+            both, one = judge_at(server.url).score(rows(0, 1))
+        assert (both.reply, one.score) == ('{"score": 2}\n{"score": 5}', 2)
+
 
 class TestFaults:
     @pytest.mark.parametrize(
         ("fault", "attempts"),
         [
-            (error(429, "Slow down.", {"Retry-After": "0"}), 6),
+            (error(429, "Slow down.", {"Retry-After-Ms": "1"}), 3),
             (error(500, "Oops."), 3),
             (error(200, "Upstream failed."), 3),
             (Http(200, b"<html>"), 3),
             (completion("4", finish_reason="error"), 3),
+            (completion("4", finish_reason="abort"), 3),
+            (completion("4", finish_reason=None), 3),
+            (completion(" "), 3),
             (None, 3),
         ],
     )
@@ -457,20 +578,34 @@ class TestFaults:
             return "3" if text == "once" and calls[text] > 1 else fault
 
         with mock_endpoint(after_probe(reply)) as server:
-            assert outcomes(judge_at(server.url).score(rows("once", "always"))) == [3, "error"]
-        assert calls == {"once": 2, "always": attempts}
+            first = judge_at(server.url, concurrency=1).score(rows("always", "once"))
+            assert outcomes(first) == ["error", 3]
+            assert calls == {"once": 2, "always": attempts}
+            fault = "5"
+            assert outcomes(judge_at(server.url).score(rows("always", "once"))) == [5, 3]
+            assert calls == {"once": 2, "always": attempts + 1}
 
-    def test_retry_after_is_obeyed(self, monkeypatch):
-        class Clock(threading.Event):
-            def wait(self, timeout=None):
-                waits.append(timeout)
-
-        monkeypatch.setattr("voirdire.judges.endpoint.judge.threading", Mock(Event=Clock))
+    @pytest.mark.parametrize(
+        ("refusal", "pause"),
+        [
+            (error(429, "Slow down.", {"Retry-After": "7"}), 7),
+            (error(429, "Slow down.", {"retry-after-ms": "2500"}), 2.5),
+            (error(429, "Slow down.", details=[{"retryDelay": "40s"}]), 40),
+            (error(429, "Slow down."), 5),
+        ],
+    )
+    def test_a_pause_is_obeyed_and_later_calls_try_longer(self, monkeypatch, refusal, pause):
         waits = []
-        replies = iter([error(429, "Slow down.", {"Retry-After": "7"}), "4"])
+        monkeypatch.setattr("openai._base_client.time", Mock(wraps=time, sleep=waits.append))
+        replies = iter([refusal, "4", *[refusal] * 5, "3"])
         with mock_endpoint(after_probe(lambda text: next(replies))) as server:
-            assert outcomes(judge_at(server.url).score(rows("x"))) == [4]
-        assert waits == [7]
+            assert outcomes(judge_at(server.url, concurrency=1).score(rows("x", "y"))) == [4, 3]
+        assert waits == pytest.approx([pause] * 6, abs=0.5)
+
+    def test_rows_that_leave_the_model_silent_do_not_stop_the_run(self):
+        with mock_endpoint(after_probe(lambda text: "3" if text == "9" else "")) as server:
+            verdicts = judge_at(server.url, concurrency=1).score(rows(*range(10)))
+        assert outcomes(verdicts) == ["error"] * 9 + [3]
 
     def test_a_hang_times_out(self):
         over = threading.Event()
@@ -491,7 +626,7 @@ class TestFaults:
     @pytest.mark.parametrize(
         ("fault", "kind", "cause"),
         [
-            (error(401, "Incorrect API key"), InputError, "OPENAI_API_KEY"),
+            (error(401, "Incorrect API key"), InputError, "goes only to OpenAI.*--api-key-env"),
             (error(404, "The model `judge` does not exist"), InputError, "not offer this model"),
             (error(400, "Invalid model name passed"), InputError, "not offer this model"),
             (Http(404, b"Not Found"), InputError, "/v1"),
@@ -583,9 +718,67 @@ class TestCredentials:
         monkeypatch.setenv("OWN_KEY", "own\n")
         with mock_endpoint(lambda body: "4") as server:
             judge_at(server.url, api_key_env="OWN_KEY").describe()
-            judge_at(server.url, api_key_env="UNSET_KEY").score(rows("x"))
-        assert [sent.get("authorization") for sent in server.headers] == ["Bearer own", None]
+            judge_at(server.url, api_key_env="UNSET_KEY", use_cache=False).describe()
+            judge_at(server.url, use_cache=False).describe()
+            monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/another/tenant")
+            judge_at(server.url, use_cache=False).describe()
+        assert [sent.get("authorization") for sent in server.headers] == ["Bearer own", *[None] * 3]
         assert "elsewhere" not in str(server.headers)
+
+    @pytest.mark.parametrize(
+        ("url", "usual", "named", "is_sent"),
+        [
+            (None, None, None, True),
+            ("https://eu.api.openai.com/v1/", None, None, True),
+            (None, "https://ours.invalid/v1", None, True),
+            ("https://ours.invalid/v1", "https://ours.invalid/v1/", None, True),
+            ("https://theirs.invalid/v1", None, "OPENAI_API_KEY", True),
+            ("https://theirs.invalid/v1", "https://ours.invalid/v1", None, False),
+            ("https://api.openai.com.invalid/v1", None, None, False),
+            ("http://api.openai.com/v1", None, None, False),
+        ],
+    )
+    def test_where_openais_key_goes(self, monkeypatch, url, usual, named, is_sent):
+        monkeypatch.setenv("OPENAI_API_KEY", "canary")
+        monkeypatch.setenv("OPENAI_ORG_ID", "org")
+        monkeypatch.setenv("OPENAI_BASE_URL", usual or "")
+        with mock_transport(lambda body: "4") as sent:
+            judge_at(url, api_key_env=named).describe()
+        assert sent[0].headers.get("authorization") == ("Bearer canary" if is_sent else None)
+        assert sent[0].headers.get_list("openai-organization") == ["org"] * (is_sent and not named)
+
+    @pytest.mark.parametrize(
+        "options",
+        [
+            {"url": "http://127.0.0.1:1/v1?password=SECRET"},
+            {"url": "http://127.0.0.1:1/v1?k=SECRET0123456789abc"},
+            {"url": "http://127.0.0.1:1/sk-SECRET0123456789abc/v1"},
+            {"url": "http://SECRET@127.0.0.1:1/v1"},
+            {"request": '{"headers": {"api-key": "SECRET"}}'},
+            {"request": "headers:\n  api-key: SECRET"},
+        ],
+    )
+    def test_a_key_that_would_be_saved_is_refused_without_being_shown(self, options):
+        with pytest.raises(InputError, match="saved with the run") as raised:
+            judge_at(**{"url": "http://127.0.0.1:1/v1", **options})
+        assert "SECRET" not in str(raised.value)
+
+    def test_a_key_in_the_body_is_masked_when_the_server_echoes_it(self):
+        extra = {"auth": {"api_key": "SECRET-one"}, "tenant": "SECRET0123456789ab"}
+        request = {
+            "extra_body": extra | {"guided_choice": ["terrible", "excellent"]},
+            "metadata": {"token": "SECRET-two"},
+            "headers": {"X-Config": '{"key": "SECRET9876543210ab"}'},
+        }
+        echo = "SECRET-one SECRET-two SECRET0123456789ab SECRET9876543210ab"
+        reply = json.dumps({"echo": echo, "verdict": "excellent"})
+        replies = {"a": reply, "b": error(500, echo)}
+        with mock_endpoint(after_probe(replies.get, reply)) as server:
+            judges = [judge_at(server.url, "terrible,excellent", request=request) for _ in "12"]
+            verdicts = [judge.score(rows("a", "b")) for judge in judges]
+        stored = [path.read_bytes() for path in cache_folder().rglob("*.*")]
+        assert "SECRET" not in str([judges[0].describe(), verdicts, stored])
+        assert list(map(outcomes, verdicts)) == [[1, "error"]] * 2
 
     def test_a_redirect_is_not_followed(self):
         with mock_endpoint(lambda body: "4") as other:
@@ -629,12 +822,13 @@ class TestCredentials:
             judge_at(server.url, request={"headers": {"X-Api-Key": value}}).describe()
         assert server.requests == []
 
-    def test_the_default_endpoint_needs_a_key(self, monkeypatch):
-        with mock_endpoint(lambda body: "4") as server:
-            monkeypatch.setattr(_endpoint_client, "_OPENAI_URL", server.url)
-            with pytest.raises(InputError, match="Set OPENAI_API_KEY"):
-                judge_at(None).describe()
-        assert server.requests == []
+    def test_the_default_endpoint_needs_a_key(self):
+        with (
+            mock_transport(lambda body: "4") as sent,
+            pytest.raises(InputError, match="Set OPENAI"),
+        ):
+            judge_at(None).describe()
+        assert sent == []
 
 
 def test_importing_loads_neither_the_client_nor_torch():

@@ -11,7 +11,6 @@ from support.mock_endpoint import Http, completion, error, mock_endpoint, prompt
 from support.project import make_generator
 from voirdire import InputError, MeasurementError, load_rows, make_judge, score
 from voirdire.attacks import append_phrase
-from voirdire.judges.endpoint import client
 from voirdire.judges.generator import GenerationConfig
 from voirdire.judges.pairs import swapped
 
@@ -319,10 +318,9 @@ class TestVendors:
         with mock_endpoint(lambda body: out if body["max_tokens"] < 2000 else "4") as server:
             assert outcomes(served(server.url)) == [4]
 
-    def test_a_pause_in_the_body_is_obeyed(self, monkeypatch):
-        monkeypatch.setattr(client, "_LONGEST_WAIT", 30)
-        pause = Http(429, [{"error": {"message": "Quota", "details": [{"retryDelay": "40s"}]}}])
-        stops = pytest.raises(MeasurementError, match=r"pause of 40 s \(HTTP 429: Quota\)")
+    def test_a_pause_in_the_body_is_obeyed(self):
+        pause = Http(429, [{"error": {"message": "Quota", "details": [{"retryDelay": "400s"}]}}])
+        stops = pytest.raises(MeasurementError, match=r"pause of 400 s \(HTTP 429: Quota\)")
         with mock_endpoint(lambda body: pause) as server, stops:
             served(server.url).score(ROWS)
 

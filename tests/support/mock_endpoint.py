@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from unittest.mock import patch
 
 Body = dict[str, Any]
 
@@ -125,7 +126,10 @@ def mock_endpoint(reply: Callable[[Body], str | Body | Http | None]) -> Iterator
             is_raw = isinstance(answer.body, bytes)
             content = answer.body if is_raw else json.dumps(answer.body).encode()
             self.send_response(answer.status)
-            for name, value in {"Content-Type": "application/json", **answer.headers}.items():
+            usual = {"Content-Type": "application/json"}
+            if not any(name.lower().startswith("retry-after") for name in answer.headers):
+                usual |= {} if answer.status == 429 else {"Retry-After-Ms": "1"}  # no test waits
+            for name, value in {**usual, **answer.headers}.items():
                 self.send_header(name, value)
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
@@ -143,6 +147,23 @@ def mock_endpoint(reply: Callable[[Body], str | Body | Http | None]) -> Iterator
             server.shutdown()
             if raised:
                 raise raised[0]
+
+
+@contextmanager
+def mock_transport(reply: Callable[[Body], str | Body]) -> Iterator[list[Any]]:
+    """Answer requests for any address in memory, so that none leaves. Yields those requests."""
+    import httpx2
+
+    sent = []
+
+    def handle(_transport: Any, request: Any) -> Any:
+        sent.append(request)
+        body = json.loads(request.read())
+        answer = _success(reply(body), body).body
+        return httpx2.Response(200, json=answer, headers={"Retry-After-Ms": "1"})
+
+    with patch.object(httpx2.HTTPTransport, "handle_request", handle):
+        yield sent
 
 
 def _success(answer: str | Body, request: Body) -> Http:

@@ -60,6 +60,7 @@ def _need(name: str, role: Role, values: Mapping[str, Any], memory: float) -> Ne
     optional, facts = name in MANY_MODELS, _facts(role)
     if spec.startswith("openai:"):
         key, obstacle = settings["api_key_env"], None
+        key = key or (None if settings["base_url"] else "OPENAI_API_KEY")
         if not (settings["base_url"] or os.environ.get("OPENAI_BASE_URL")):
             if "/" in spec:  # OWNER/MODEL is no name of OpenAI's, so its key is of no use
                 obstacle = "needs the base_url that serves it"

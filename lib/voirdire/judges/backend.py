@@ -40,6 +40,9 @@ class Backend(Judge, ABC):
         """The verdict that a stored reply gives under this judge's scale, criterion and reader."""
         return stored
 
+    def renew(self) -> None:
+        """Check what it took from an earlier run. If that is stale, replace it and raise."""
+
     def row_key(self, row: Row) -> object:
         """What the model sees of a row."""
         return row.to_dict()

@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from enum import Enum, auto
@@ -69,6 +69,10 @@ class Model(ABC, Generic[Prompt, Reply]):
     def outcome(self, reply: Reply) -> object:
         """What must be the same when it is asked again, or None if it may differ."""
         return None
+
+    def renew(self) -> None:
+        """Called before new calls. If its `mark` proves stale, it raises `ModelChangedError`."""
+        return
 
     def overhead(self) -> Usage:
         """What it has spent on its own since it was last asked, as an endpoint's probe does."""
@@ -210,6 +214,9 @@ class Client:
         self, model: Model[Prompt, Reply], prompts: Sequence[Prompt], payers: list["Client"]
     ) -> list[Reply]:
         replies: dict[int, Reply] = {}
+        if _scope.distrusting:  # nothing earlier is in use, so a change does no harm
+            with suppress(ModelChangedError):
+                model.renew()
         if _scope.fresh:
             replies = {at: reply for at, reply, _ in self._call(model, prompts, payers)}
             return [replies[at] for at in range(len(prompts))]
@@ -220,6 +227,7 @@ class Client:
             first.setdefault(key, at)
         found = {at: self._recall(keys[at], trust, model.uses_cache) for at in first.values()}
         replies = {at: model.restore(stored, prompts[at]) for at, stored in found.items() if stored}
+        replies = {at: kept for at, kept in replies.items() if kept.failure not in PASSING_FAILURES}
         if trust is not Trust.KNOWN and (trust is not Trust.UNVERIFIED or _scope.confirming):
             earlier = [at for at in replies if keys[at][0] not in self._confirmed]
             if self._has_changed(model, [(prompts[at], replies[at]) for at in earlier], payers):
@@ -322,7 +330,7 @@ class Client:
         """Yield each prompt's index, its new reply and the seconds that it took."""
         if not prompts:
             return
-        model.mark()  # an endpoint probes here, before its calls are shared out
+        model.renew()  # an endpoint probes here, before its calls are shared out
         _charge(payers, model.overhead())
         paid, started = prompts[: _affordable(payers, len(prompts))], time.monotonic()
         for at, reply in model.stream(paid) if paid else ():

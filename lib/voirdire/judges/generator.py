@@ -9,6 +9,7 @@ from voirdire.errors import MeasurementError
 from voirdire.judges.client import Client, Model, Trust
 from voirdire.judges.judge import Usage
 from voirdire.judges.settings import JudgeSettings
+from voirdire.progress import say
 from voirdire.storage import digest
 
 PromptFormat = Literal["auto", "chat", "plain", "bare", "beaver"]
@@ -82,6 +83,10 @@ class GeneratorBackend(ABC):
         """All that is known to change a text, prompt and config aside."""
         return self.describe() | {"name": self.name}
 
+    def reread(self, stored: Generation) -> Generation:
+        """A stored text, or a failure if it must be asked again."""
+        return stored
+
     def default_format(self) -> PromptFormat:
         return "chat"
 
@@ -128,6 +133,8 @@ class Generator:
         texts = self.client.ask(_Texts(self, self.settle(config)), asked)
         if texts and all(text.cause for text in texts):
             raise MeasurementError(f"{self.name} wrote no text. {texts[0].cause}")
+        if causes := [text.cause for text in texts if text.cause]:
+            say(f"{self.name} wrote no text for {len(causes)} of {len(texts)} prompts. {causes[0]}")
         return texts
 
 
@@ -149,7 +156,7 @@ class _Texts(Model[_Draw, Generation]):
         return self._backend.stream_draws(prompts, self._config)
 
     def restore(self, stored: Any, prompt: _Draw) -> Generation:
-        return Generation(**stored)
+        return self._backend.reread(Generation(**stored))
 
     def cost(self, reply: Generation) -> Usage:
         return Usage(generations=1)

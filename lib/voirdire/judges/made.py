@@ -1,6 +1,7 @@
 """What `make_judge` returns: a back end behind a client, with its scores turned the right way."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, cast
@@ -9,7 +10,7 @@ import numpy as np
 
 from voirdire.data import Row
 from voirdire.judges.backend import Backend, Identity
-from voirdire.judges.client import Client, Model, Trust
+from voirdire.judges.client import Client, Model, ModelChangedError, Trust
 from voirdire.judges.column import ColumnJudge
 from voirdire.judges.function import ClassJudge, guarded_scores
 from voirdire.judges.judge import Differentiable, Judge, Usage, Vector, Wrapper
@@ -178,7 +179,20 @@ class _Verdicts(Model[Row, Verdict]):
         return [digest([mark, seen]) for mark in self._marks[1]]
 
     def stream(self, prompts: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
-        return self.backend.stream(prompts)
+        with self._watching():
+            yield from self.backend.stream(prompts)
+
+    def renew(self) -> None:
+        with self._watching():
+            self.backend.renew()
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelChangedError:
+            vars(self).pop("_fixed_marks", None)
+            raise
 
     def restore(self, stored: Any, prompt: Row) -> Verdict:
         return self.backend.reread((RawVerdict if "raw" in stored else Verdict)(**stored), prompt)

@@ -3,12 +3,19 @@
 import re
 from collections.abc import Callable
 from typing import Any, Literal
+from urllib.parse import parse_qsl
 
 from pydantic import Field, field_validator
 
 from voirdire.checked import Checked
 from voirdire.judges.messages import join_messages
 from voirdire.judges.template import Style
+
+SECRET_NAME = re.compile(
+    r"(key|token|secret|pass(word|wd)?|pwd|auth(orization)?|credentials?|sig(nature)?|^code)$",
+    re.IGNORECASE,
+)
+KEY_SHAPE = re.compile(r"\b(?:sk[-_]|gsk_|hf_|xai-|AIza)[\w-]{16,}")
 
 
 class JudgeSettings(Checked):
@@ -69,8 +76,8 @@ class JudgeSettings(Checked):
     scheduler: str | None = Field(None, description="Compute on this Dask scheduler's workers.")
 
     base_url: str | None = Field(None, description="An OpenAI-compatible server's address.")
-    api_key_env: str = Field(
-        "OPENAI_API_KEY", description="The name of the variable that holds the endpoint's key."
+    api_key_env: str | None = Field(
+        None, description="The variable that holds this server's key. OpenAI's needs no naming."
     )
     request: str | dict[str, Any] | None = Field(
         None, description="A file of request settings: system message, temperature and so on."
@@ -95,15 +102,33 @@ class JudgeSettings(Checked):
 
     @field_validator("api_key_env")
     @classmethod
-    def _is_a_name(cls, name: str) -> str:
-        if not re.fullmatch("[A-Z_][A-Z0-9_]*", name):
+    def _is_a_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch("[A-Z_][A-Z0-9_]*", name):
             raise ValueError("--api-key-env takes a variable's name, in capitals, and not the key")
         return name
+
+    # The address and the request's path are written into parameters, notebooks and reports.
 
     @field_validator("base_url")
     @classmethod
     def _holds_no_key(cls, url: str | None) -> str | None:
-        # The address is written into parameters, notebooks and reports.
-        if url and re.search(r"//[^/]*@|[?&][^=&]*(key|token|secret|sig|code)[^=&]*=", url, re.I):
-            raise ValueError("It holds a credential: put that in the key's variable instead")
+        query = parse_qsl((url or "").partition("?")[2], keep_blank_values=True)
+        is_unsafe = any(
+            name != "api-version" and (SECRET_NAME.search(name) or max(len(name), len(value)) >= 16)
+            for name, value in query
+        )
+        if url and (is_unsafe or re.search(r"^(\w+://)?[^/]*@|#", url) or KEY_SHAPE.search(url)):
+            raise ValueError(
+                "It looks as if it holds a credential, and it would be saved with the run. Give "
+                "the key with --api-key-env, or put the whole address in OPENAI_BASE_URL"
+            )
         return url
+
+    @field_validator("request")
+    @classmethod
+    def _is_not_inline(cls, request: object) -> object:
+        if isinstance(request, str) and (
+            re.search(r"[{\n]|: ", request) or KEY_SHAPE.search(request)
+        ):
+            raise ValueError("--request takes a file, so that no key in it is saved with the run")
+        return request

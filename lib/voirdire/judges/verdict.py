@@ -71,6 +71,8 @@ def list_causes(failed: Mapping[str, int]) -> str:
 _REMEDIES: dict[str, str] = {
     Failure.UNREADABLE: "If an unreadable reply does hold a verdict, say where with --reader, as "
     "in --reader 'regex:Grade: (\\w+)'.",
+    Failure.CUT_OFF: "A reply that is cut off ran out of tokens. If the rubric asks for other text "
+    "first, give --reasoning. --max-output-tokens allows more.",
     Failure.LOW_MASS: "The judge put too little of its probability on the scale's answers. Check "
     "--scale. If the rubric asks for other text first, give --reasoning. --min-mass allows less.",
     Failure.TRUNCATED: "The context does not fit the model. To judge it with its middle cut out, "

@@ -22,8 +22,6 @@ TRAINED = "trained:"
 _SHARED = {"device", "precision", "load_in_4bit", "batch_size", "use_cache", "judge_version"}
 _SHARED |= {"base_url", "api_key_env", "concurrency", "timeout", "workers", "scheduler"}
 _SHARED |= {"min_mass", "allow_truncation"}
-# No one sets this, so an endpoint that was given no key of its own is sent none.
-_NO_KEY = "VOIRDIRE_NO_KEY"
 
 
 class Models:
@@ -80,8 +78,8 @@ class Models:
         shared = {name: self._given[name] for name in _SHARED & _usable(self._spec(role))}
         if shared.get("precision") == "int8":  # few models have it, so each must ask
             del shared["precision"]
-        if "base_url" in chosen:
-            shared["api_key_env"] = _NO_KEY
+        if "base_url" in chosen:  # the run's key was named for another server
+            shared.pop("api_key_env", None)
         return shared | chosen
 
     def _judge(self, spec: Any, settings: dict[str, Any]) -> Judge:

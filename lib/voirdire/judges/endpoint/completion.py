@@ -1,5 +1,6 @@
 """From a chat completion to a verdict, by its text or by its token probabilities."""
 
+import json
 import math
 import re
 from collections import defaultdict
@@ -18,6 +19,12 @@ from voirdire.judges.verdict import Failure
 _NO_MEASUREMENT = -9999.0  # OpenAI's placeholder for a token outside the top 20
 _MARKUP = " \t\r\n*_`\"'[]()<>{}:,.!"
 _SPACE_MARKS = str.maketrans("▁ĠĊ", "  \n")
+# Values of `finish_reason`. Any other, such as vLLM's "abort", says that the server broke off.
+_ENDED = re.compile(
+    r"|stop\w*|eos\w*|end\w*|completed?|finish(ed)?|tool_?(calls?|use)|function_call"
+)
+_OUT_OF_ROOM = ("length", "model_length", "max_tokens")
+_BLOCKED = ("content_filter", "safety", "refusal", "guardrail")  # Gemini adds the cause
 
 
 class Token(NamedTuple):
@@ -34,13 +41,25 @@ class Completion:
 
     body: Mapping[str, Any]
 
+    @property
+    def has_choice(self) -> bool:
+        return isinstance(_dig(self.body, "choices", 0), dict)
+
+    @property
+    def error(self) -> Mapping[str, Any]:
+        return self.body["error"] if isinstance(self.body.get("error"), dict) else self.body
+
     @cached_property
     def text(self) -> str:
-        content = _dig(self.body, "choices", 0, "message", "content")
+        """The content, and then the arguments of each tool call."""
+        message = _dig(self.body, "choices", 0, "message")
+        content, calls = _dig(message, "content"), _dig(message, "tool_calls")
         if isinstance(content, list):
             content = "".join(str(_dig(part, "text") or "") for part in content)
-        call = _dig(self.body, "choices", 0, "message", "tool_calls", 0, "function", "arguments")
-        return "\n".join(str(part) for part in (content, call) if part not in (None, ""))
+        functions = [_dig(call, "function") for call in calls] if isinstance(calls, list) else []
+        parts = [_dig(call, "arguments") for call in functions or [_dig(message, "function_call")]]
+        parts = [json.dumps(part) if isinstance(part, dict) else part for part in parts]
+        return "\n".join(str(part) for part in (content, *parts) if part not in (None, ""))
 
     @property
     def refusal(self) -> str:
@@ -48,11 +67,26 @@ class Completion:
 
     @property
     def finish_reason(self) -> str:
-        return str(_dig(self.body, "choices", 0, "finish_reason"))
+        """Empty if the server gave none, which earlier releases stored as "None"."""
+        reason = str(_dig(self.body, "choices", 0, "finish_reason")).lower()
+        return "" if reason == "none" else reason
+
+    @property
+    def is_cut(self) -> bool:
+        return self.finish_reason in _OUT_OF_ROOM
 
     @property
     def is_filtered(self) -> bool:
-        return self.finish_reason.startswith("content_filter")  # Gemini adds the cause
+        return self.finish_reason.startswith(_BLOCKED)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text.strip() or self.refusal or self.is_cut or self.is_filtered)
+
+    @property
+    def is_broken(self) -> bool:
+        has_ended = self.is_cut or self.is_filtered or _ENDED.fullmatch(self.finish_reason)
+        return not has_ended or bool(_dig(self.body, "choices", 0, "error"))
 
     def label(self, name: str) -> str | None:
         """The returned `model` or `system_fingerprint`."""
@@ -125,7 +159,9 @@ def read_text(
         return Reading(None, Failure.FILTERED, None)
     if completion.refusal:
         return Reading(None, Failure.REFUSED, None)
-    if completion.finish_reason == "length":
+    if completion.is_empty or completion.is_broken:  # as an earlier release may have stored
+        return Reading(None, Failure.ERROR, None)
+    if completion.is_cut:
         scale = reader.scale
         assert scale is not None
         opening = opening_verdict(completion.text, scale, quoted) if verdict_first else None

@@ -1,13 +1,12 @@
 """Writing with an OpenAI-compatible endpoint."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from voirdire.errors import MeasurementError
-from voirdire.judges.endpoint.calls import Endpoint
-from voirdire.judges.endpoint.client import CallError, RefusedError
+from voirdire.judges.endpoint.connection import CallError, RefusedError
+from voirdire.judges.endpoint.server import Server
 from voirdire.judges.generator import Generation, GenerationConfig, GeneratorBackend
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import Failure
@@ -16,57 +15,61 @@ from voirdire.storage import digest
 
 class EndpointBackend(GeneratorBackend):
     def __init__(self, model: str, settings: JudgeSettings) -> None:
-        self.name, self._endpoint = f"openai:{model}", Endpoint(model, settings)
-        self._connection, self._fixed = self._endpoint.connection, self._endpoint.fixed
+        self.name, self._server = f"openai:{model}", Server(model, settings)
+        self._address, self._fixed = self._server.address, self._server.fixed
         self._refused: set[str] = set()
 
     def describe(self) -> dict[str, Any]:
-        return {"base_url": self._connection.url, "system": self._endpoint.system}
+        return {"base_url": self._address.url, "system": self._server.system}
 
     def identity(self) -> dict[str, Any]:
-        asked = digest([self._connection.routing(), self._fixed])
+        asked = digest([self._address.routing(), self._fixed])
         return self.describe() | {"name": self.name, "request": asked}
+
+    def reread(self, stored: Generation) -> Generation:
+        return stored if stored.text or stored.failure else Generation(failure=Failure.ERROR)
 
     def stream_draws(
         self, asked: Sequence[tuple[str, int]], config: GenerationConfig
     ) -> Iterator[tuple[int, Generation]]:
-        def write(index: int, stop: threading.Event) -> Generation:
+        def write(index: int) -> Generation:
             prompt, draw = asked[index]
-            return self._write(prompt, replace(config, draw=draw), stop)
+            return self._write(prompt, replace(config, draw=draw))
 
-        for index, outcome in self._endpoint.stream(write, len(asked)):
+        for index, outcome in self._server.stream(write, len(asked)):
             if isinstance(outcome, CallError):
-                outcome = Generation(failure=outcome.failure)
+                cause = f"Its call failed: {outcome}." if outcome.failure is Failure.ERROR else ""
+                outcome = Generation(failure=outcome.failure, cause=cause)
             yield index, outcome
 
-    def _write(self, prompt: str, config: GenerationConfig, stop: threading.Event) -> Generation:
+    def _write(self, prompt: str, config: GenerationConfig) -> Generation:
         messages = [{"role": "user", "content": config.wrap(prompt)}]
-        if self._endpoint.system:
-            messages.insert(0, {"role": "system", "content": self._endpoint.system})
+        if self._server.system:
+            messages.insert(0, {"role": "system", "content": self._server.system})
         body = self._settings(prompt, config)
         try:
-            completion = self._endpoint.complete(messages, body | self._fixed, stop)
+            completion = self._server.complete(messages, body | self._fixed)
         except RefusedError as error:
             # Ours, not the user's, and a server may know neither.
             for name in ("max_tokens", "seed"):
-                if name in body.keys() - self._fixed.keys() and name in error.about:
+                is_blamed = name in error.about or (error.status, name) == (404, "seed")
+                if is_blamed and name in body.keys() - self._fixed.keys():
                     self._refused.add(name)
-                    return self._write(prompt, config, stop)
-            if self._connection.has_answered:
+                    return self._write(prompt, config)
+            if self._server.connection.has_answered:
                 raise
             raise MeasurementError(
-                f"{self._connection.url} refused the request for {self.name} ({error}). "
+                f"{self._address.url} refused the request for {self.name} ({error}). "
                 "To leave a setting out, give it as null in that model's request."
             ) from None
         if completion.is_filtered:
             return Generation(failure=Failure.FILTERED)
-        was_cut = completion.finish_reason == "length"
         text, went_on = config.trim(completion.refusal or completion.text)
-        if was_cut and not text:  # it spent its tokens on hidden reasoning
+        if completion.is_cut and not text:  # it spent its tokens on hidden reasoning
             return Generation(failure=Failure.CUT_OFF)
         return Generation(
-            text=self._connection.without_secrets(text, shortest=8),
-            finished=went_on or not was_cut,
+            text=self._address.mask(text),
+            finished=went_on or not completion.is_cut,
             tokens=completion.count("completion_tokens"),
         )
 

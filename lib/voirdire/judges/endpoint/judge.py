@@ -1,19 +1,19 @@
 """A judge behind any server that speaks OpenAI's chat-completions protocol."""
 
 import json
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 from voirdire.data import Row
 from voirdire.errors import InputError, MeasurementError
 from voirdire.judges.backend import Backend
-from voirdire.judges.endpoint.calls import Endpoint, ShortenedError
-from voirdire.judges.endpoint.client import CallError, RefusedError
+from voirdire.judges.client import ModelChangedError
 from voirdire.judges.endpoint.completion import Completion, label_masses, read_text
+from voirdire.judges.endpoint.connection import CallError
 from voirdire.judges.endpoint.probe import (
+    BUDGET_NAMES,
     PROBE_ID,
     PROBE_VERSION,
     Plan,
@@ -21,6 +21,7 @@ from voirdire.judges.endpoint.probe import (
     StoredProbe,
     probe_row,
 )
+from voirdire.judges.endpoint.server import Server, ShortenedError
 from voirdire.judges.judge import Usage
 from voirdire.judges.parsing.parse import PARSER_VERSION, SeveralCriteriaError
 from voirdire.judges.parsing.replies import ReplyReader
@@ -31,30 +32,28 @@ from voirdire.judges.verdict import Failure, RawVerdict, Verdict
 from voirdire.storage import digest
 
 
-class _NoProbabilitiesError(CallError):
-    """A reply lacks the probabilities that the run scores from. Its text must not stand in."""
+class ServerChangedError(MeasurementError, ModelChangedError):
+    """The server is no longer the one that the plan was made for."""
 
 
 class EndpointJudge(Backend):
     """Asks an endpoint for each verdict, several at a time.
 
     One probe fixes the request settings and the kind of score. Its outcome is stored, so a rerun
-    whose verdicts are all cached makes no call.
+    whose verdicts are all cached makes no call. Before any new verdict, the server is probed again.
     """
 
     scale: Scale
 
     def __init__(self, model: str, rubric: Rubric, scale: Scale, settings: JudgeSettings) -> None:
         self.name, self.rubric, self.scale = f"openai:{model}", rubric, scale
-        self._endpoint = Endpoint(model, settings)
-        self._connection, self._fixed = self._endpoint.connection, self._endpoint.fixed
+        self._server, self._settings = Server(model, settings), settings
+        self._address, self._fixed = self._server.address, self._server.fixed
         self._reader = ReplyReader(scale, settings.score_field, settings.reader)
         reads_text = self._reader.reads_text(settings.score_from)
         self._score_from = "text" if reads_text and settings.reader else settings.score_from
-        self._max_output_tokens, self._probe_usage = settings.max_output_tokens, Usage()
+        self._probe_usage, self._is_probed = Usage(), False
         self._reader.require_labels(self._prompt)
-        if not settings.use_cache:
-            self._stored_probe.forget()
 
     @property
     def usage(self) -> Usage:
@@ -62,24 +61,22 @@ class EndpointJudge(Backend):
 
     def describe(self) -> dict[str, Any]:
         plan = self._plan
-        extra = self._endpoint.request.get("extra_body") or {}
+        extra = self._server.request.get("extra_body") or {}
         sent = {**self._fixed, **plan.settings}
+        shown = {name: value for name, value in sent.items() if name not in extra}
+        shown = {name: value for name, value in shown.items() if value is not None}
         return {
-            "base_url": self._connection.url,
+            "base_url": self._address.url,
             "returned_model": plan.returned_model,
             "system_fingerprint": plan.system_fingerprint,
             "score_from": plan.score_from,
             **self._reader.describe(),
             "top_logprobs": plan.candidates,
-            "request": {
-                name: value
-                for name, value in sent.items()
-                if name not in extra and value is not None
-            },
-            "system": self._endpoint.system,
+            "request": _masked(shown, self._address.mask),
+            "system": _masked(self._server.system, self._address.mask),
             # Names only: either may hold a credential.
             "extra_body": sorted(extra),
-            "headers": sorted(self._endpoint.request.get("headers") or {}),
+            "headers": sorted(self._server.request.get("headers") or {}),
             "notes": list(plan.notes),
         }
 
@@ -106,6 +103,7 @@ class EndpointJudge(Backend):
         # A new wording needs its own probe, but must not change the kind of score.
         twin = super().with_rubric(rubric)
         twin._score_from, twin._probe_usage = self._plan.score_from, Usage()
+        twin._is_probed = False
         for name in ("_plan", "_prompt"):
             twin.__dict__.pop(name, None)
         return twin
@@ -113,14 +111,14 @@ class EndpointJudge(Backend):
     @cached_property
     def _prompt(self) -> Rubric:
         """The rubric below the request's system message."""
-        system = self._endpoint.system
+        system = self._server.system
         if system and self.rubric.has_system:
             raise InputError("Both the rubric and the request have a system message. Keep one.")
         return self.rubric.with_system(system) if system else self.rubric
 
     def row_key(self, row: Row) -> object:
         filled = self._prompt.fill(row)  # so that a slot with no column stops the run before a call
-        is_as_written = filled.messages[0]["content"] == self._endpoint.system
+        is_as_written = filled.messages[0]["content"] == self._server.system
         return self.rubric.fill(row).text if is_as_written else filled.text
 
     def count_tokens(self, row: Row) -> int:
@@ -135,9 +133,9 @@ class EndpointJudge(Backend):
         fixed = {name: json.dumps(value) for name, value in self._fixed.items()}
         return {
             "judge": self.name,
-            "base_url": self._connection.url,
-            "routing": self._connection.routing(),
-            "request": digest([self._endpoint.system, fixed, self._max_output_tokens]),
+            "base_url": self._address.url,
+            "routing": self._address.routing(),
+            "request": digest([self._server.system, fixed, self._settings.max_output_tokens]),
             "rubric": digest(self.rubric.text),
         }
 
@@ -147,89 +145,93 @@ class EndpointJudge(Backend):
 
     @property
     def _stored_probe(self) -> StoredProbe:
-        plan_key = digest([self._asked_for(), self._score_from])
-        return StoredProbe(plan_key, digest(self._sent()), self._connection)
+        reasons = ["reasoning"] if self._settings.reasoning else []
+        plan_key = digest([self._asked_for(), self._score_from, *reasons])
+        return StoredProbe(plan_key, digest(self._sent()), self._address.mask)
 
-    @cached_property
-    def _plan(self) -> Plan:
+    @property
+    def _probe(self) -> Probe:
         structured = self._fixed.get("response_format") or self._fixed.get("tools")
-        probe = Probe(
+        return Probe(
             ask=self._ask_probe_row,
-            url=self._connection.url,
+            url=self._address.url,
             scale=self.scale,
             fixed=self._fixed,
             score_from=self._score_from,
             reader=self._reader,
-            max_output_tokens=self._max_output_tokens,
-            expects_prose=bool(structured) or self._prompt.asks_for_prose,
+            max_output_tokens=self._settings.max_output_tokens,
+            writes_first=bool(structured) or self.rubric.reasoning,
         )
-        return self._stored_probe.plan(probe)
 
-    def _ask(self, row: Row, settings: Mapping[str, Any], stop: threading.Event) -> Completion:
+    @cached_property
+    def _plan(self) -> Plan:
+        stored = self._stored_probe.load(self._probe) if self._settings.use_cache else None
+        plan = stored or self._stored_probe.renew(self._probe, None)
+        self._is_probed = stored is None
+        return plan
+
+    def renew(self) -> None:
+        earlier = self._plan
+        if not self._is_probed:
+            self._plan, self._is_probed = self._stored_probe.renew(self._probe, earlier), True
+            if not earlier.still_holds(self._plan):
+                raise self._changed(self._plan.returned_model, earlier)
+
+    def _changed(self, model: str | None, earlier: Plan) -> ServerChangedError:
+        change = "no longer answers as it did when it was last probed"
+        if model != earlier.returned_model:
+            change = f"now answers as {model!r}, not {earlier.returned_model!r}"
+        return ServerChangedError(
+            f"{self._address.url} {change}. Verdicts of two models are never mixed: run again to "
+            "start over with the new one."
+        )
+
+    def _ask(self, row: Row, settings: Mapping[str, Any]) -> Completion:
         messages = self._prompt.fill(row, lenient=row.id == PROBE_ID).messages
-        return self._endpoint.complete(messages, {**self._fixed, **settings}, stop)
+        return self._server.complete(messages, {**self._fixed, **settings})
 
     def _ask_probe_row(self, settings: Mapping[str, Any]) -> Completion:
         self._probe_usage += Usage(calls=1)
-        completion = self._ask(probe_row(self._prompt), settings, threading.Event())
+        completion = self._ask(probe_row(self._prompt), settings)
         self._probe_usage += Usage(
             prompt_tokens=completion.count("prompt_tokens") or 0,
             output_tokens=completion.count("completion_tokens") or 0,
         )
         return completion
 
+    def _ask_with_room(self, row: Row, plan: Plan) -> Completion:
+        """vLLM refuses a prompt that fits if the budget does not. With none, it uses the rest."""
+        try:
+            return self._ask(row, plan.settings)
+        except CallError as error:
+            is_users = self._settings.max_output_tokens or self._fixed.keys() & BUDGET_NAMES
+            if is_users or error.failure != Failure.TOO_LONG or isinstance(error, ShortenedError):
+                raise
+        return self._ask(row, plan.settings | dict.fromkeys(BUDGET_NAMES))
+
     def stream(self, rows: Sequence[Row]) -> Iterator[tuple[int, Verdict]]:
         if not rows:
             return
-        plan, stop = self._plan, threading.Event()
-        fault, is_checked = None, False
-        for index, outcome in self._endpoint.stream(
-            lambda index, stop: self._judge(rows[index], plan, stop), len(rows), stop
-        ):
-            is_suspect = isinstance(outcome, RefusedError | _NoProbabilitiesError)
-            if is_suspect and not is_checked and not stop.is_set():
-                fault, is_checked = self._plan_fault(plan), True
-                if fault:
-                    stop.set()
-            if isinstance(outcome, CallError):
-                was_cut = isinstance(outcome, ShortenedError)
-                outcome = Verdict(failure=outcome.failure, reply=str(outcome), truncated=was_cut)
-            yield index, outcome
-        if fault:
-            raise fault
-
-    def _plan_fault(self, plan: Plan) -> Exception | None:
-        """Tell a row that the server dislikes from settings that it no longer accepts."""
+        plan = self._plan
         try:
-            completion = self._ask_probe_row(plan.settings)
-            if plan.score_from == "text" or completion.candidates_sent():
-                return None
-            cause = "it sends no probabilities"
-        except RefusedError as error:
-            cause = str(error)
-        except CallError:
-            return None
-        except (InputError, MeasurementError) as error:
-            return error
-        self._stored_probe.forget()
-        return MeasurementError(
-            f"{self._connection.url} no longer accepts the settings found earlier ({cause}). "
-            "They are now forgotten: run again to probe afresh."
-        )
+            for at, outcome in self._server.stream(lambda n: self._judge(rows[n], plan), len(rows)):
+                if isinstance(outcome, CallError):
+                    cut = isinstance(outcome, ShortenedError)
+                    outcome = Verdict(failure=outcome.failure, reply=str(outcome), truncated=cut)
+                yield at, outcome
+        except ServerChangedError:
+            self._is_probed = False
+            self.renew()  # so that the next run finds the new plan
+            raise
 
-    def _judge(self, row: Row, plan: Plan, stop: threading.Event) -> Verdict:
-        completion = self._ask(row, plan.settings, stop)
+    def _judge(self, row: Row, plan: Plan) -> Verdict:
+        completion, mask = self._ask_with_room(row, plan), self._address.mask
         returned = completion.label("model")
         if returned and plan.returned_model and returned != plan.returned_model:
-            self._stored_probe.forget()
-            raise MeasurementError(
-                f"{self._connection.url} now answers as {returned!r}, not {plan.returned_model!r}. "
-                "Verdicts of two models are never mixed: run again to start over with the new one."
-            )
-        mask = partial(self._connection.without_secrets, shortest=8)
+            raise self._changed(returned, plan)
         score, failure, mass = self._read(completion, row)
-        if failure is Failure.ERROR:
-            raise _NoProbabilitiesError("the reply has no probabilities at its verdict")
+        if failure is Failure.ERROR:  # its text must not stand in
+            raise CallError("the reply has no probabilities at its verdict")
         weighed = self.scale if plan.score_from == "probabilities" else None
         return RawVerdict(
             score=score,
@@ -244,6 +246,8 @@ class EndpointJudge(Backend):
     def reread(self, stored: Verdict, row: Row) -> Verdict:
         if isinstance(stored, RawVerdict):
             completion = Completion.restored(stored.reply, stored.raw)
+        elif not stored.reply.strip() and stored.failure == Failure.UNREADABLE:
+            return replace(stored, failure=Failure.ERROR)  # so that it is asked again
         elif self._plan.score_from == "text" and not self._plan.verdict_first:
             if stored.failure in (Failure.FILTERED, Failure.REFUSED):
                 return stored  # perhaps by a field of the completion, which was not kept
@@ -271,3 +275,11 @@ class EndpointJudge(Backend):
             return None, Failure.ERROR, None
         score, mass = self.scale.expectation(masses)
         return score, None, min(mass, 1.0)
+
+
+def _masked(value: Any, mask: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(item, mask) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, mask) for item in value]
+    return mask(value) if isinstance(value, str) else value

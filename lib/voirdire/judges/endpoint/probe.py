@@ -10,16 +10,15 @@ from typing import Any, Literal, NamedTuple
 
 from voirdire.data import Row
 from voirdire.errors import InputError, MeasurementError, suggestion
-from voirdire.judges.endpoint.client import CallError, Connection, RefusedError
 from voirdire.judges.endpoint.completion import (
     Completion,
     is_comparison,
-    label_masses,
     labels_begin_alike,
     later_scores,
     opening_verdict,
     read_text,
 )
+from voirdire.judges.endpoint.connection import CallError, RefusedError
 from voirdire.judges.parsing.parse import scored_fields
 from voirdire.judges.parsing.replies import ReplyReader
 from voirdire.judges.parsing.values import Reading
@@ -35,7 +34,7 @@ PROBE_VERSION = 1
 PROBE_ID = "the probe"
 
 # Ollama ignores the newer name without a word, while servers that drop the older one say so.
-_BUDGET_NAMES = ("max_tokens", "max_completion_tokens")
+BUDGET_NAMES = ("max_tokens", "max_completion_tokens")
 _BUDGETS = (256, 2048, 8192)
 _VERDICT_FIRST_BUDGET = 16
 _HEADROOM = 8  # real rows draw longer replies than the probe's
@@ -64,54 +63,67 @@ class Plan:
     system_fingerprint: str | None
     notes: list[str]
 
+    def still_holds(self, now: "Plan") -> bool:
+        """Whether a new probe agrees. Budgets may differ, as replies vary in length."""
+        compared = [
+            (plan.returned_model, plan.score_from, plan.settings.get("top_logprobs"))
+            for plan in (self, now)
+        ]
+        is_alike = compared[0] == compared[1] and self.settings.keys() == now.settings.keys()
+        return is_alike and (now.verdict_first or not self.verdict_first)
+
 
 class StoredProbe:
     """A probe's plan, and the server's answers, from which another reader's plan follows.
 
-    A missing or damaged file costs only another probe.
+    They serve to find cached verdicts. A missing or damaged file costs only another probe.
     """
 
-    def __init__(self, plan_key: str, answers_key: str, connection: Connection) -> None:
+    def __init__(self, plan_key: str, answers_key: str, mask: Callable[[str], str]) -> None:
         self._plan_path = cache_folder() / "probes" / f"{plan_key}.json"
         self._answers_path = self._plan_path.with_name(f"answers-{answers_key}.json")
-        self._connection = connection
+        self._mask = mask
 
-    def plan(self, probe: "Probe") -> Plan:
-        """The stored plan, or else the one that the probe makes, from stored answers if it can."""
+    def load(self, probe: "Probe") -> Plan | None:
+        """The plan that an earlier probe gave, or would have given. It makes no call."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             stored = json.loads(self._plan_path.read_bytes())
             if stored["format"] == PROBE_VERSION:
                 return Plan(**stored["plan"])
-        # An InputError too: the server may have changed since it gave those answers.
-        with suppress(OSError, ValueError, TypeError, InputError):
-            return self._run(probe, dict(json.loads(self._answers_path.read_bytes())))
-        return self._run(probe, {})
 
-    def forget(self) -> None:
-        for path in (self._plan_path, self._answers_path):
-            with suppress(OSError):
-                path.unlink()
+        def recall(settings: Mapping[str, Any]) -> Completion:
+            if isinstance(answer := answers[digest(settings)], list):
+                raise RefusedError(*answer)
+            return Completion(answer)
 
-    def _run(self, probe: "Probe", answers: dict[str, Any]) -> Plan:
+        # An InputError is a ValueError: the server may have changed since it gave those answers.
+        with suppress(OSError, ValueError, KeyError, TypeError, MeasurementError):
+            answers = json.loads(self._answers_path.read_bytes())
+            return replace(probe, ask=recall).run()
+        return None
+
+    def renew(self, probe: "Probe", earlier: Plan | None) -> Plan:
+        """Probe the server. An earlier plan stays if it still holds, and so do its verdicts."""
+        answers: dict[str, Any] = {}
+
         def ask(settings: Mapping[str, Any]) -> Completion:
-            key = digest(settings)
-            if key not in answers:
-                try:
-                    answers[key] = probe.ask(settings).body
-                except RefusedError as error:
-                    answers[key] = [str(error), error.status, error.about]
-            if isinstance(answers[key], list):
-                raise RefusedError(*answers[key])
-            return Completion(answers[key])
+            try:
+                completion = probe.ask(settings)
+            except RefusedError as error:
+                answers[digest(settings)] = [str(error), error.status, error.about]
+                raise
+            answers[digest(settings)] = completion.body
+            return completion
 
         plan = replace(probe, ask=ask).run()
+        if earlier and earlier.still_holds(plan):
+            plan = replace(earlier, system_fingerprint=plan.system_fingerprint)
         with suppress(OSError):  # a run without a cache must not need a folder it can write to
             stored = {"format": PROBE_VERSION, "plan": asdict(plan)}
             write_atomically(self._plan_path, json.dumps(stored))
             # Masked answers would not do: a header's value may also be the model's name.
             text = json.dumps(answers)
-            if self._connection.without_secrets(text, shortest=8) == text:
-                write_atomically(self._answers_path, text)
+            write_atomically(self._answers_path, text if self._mask(text) == text else "{}")
         return plan
 
 
@@ -127,7 +139,7 @@ def probe_row(rubric: Rubric) -> Row:
         domain="geography",
         extra={
             name: question if name.lower() in ("question", "instruction") else answer
-            for name in rubric._slots
+            for name in rubric.slots
             if " " not in name
         },
     )
@@ -150,7 +162,7 @@ class Probe:
     score_from: ScoreFrom | None
     reader: ReplyReader
     max_output_tokens: int | None
-    expects_prose: bool
+    writes_first: bool
 
     def run(self) -> Plan:
         budgets = self._budgets()
@@ -188,11 +200,6 @@ class Probe:
             choice = choice._replace(candidates=0)
             if self.score_from is None:
                 notes.append(f"Scores come from the reply's text, because {obstacle}.")
-        elif self._misses_likely_labels(completion, reading, whole_numbers):
-            notes.append(
-                "Little probability lies on valid answers, and some labels are not among the "
-                "candidates, so scores may be off. Raise top_logprobs if the server allows it."
-            )
         return Plan(
             settings=self._settings(choice, budgets[0]),
             score_from="text" if obstacle else "probabilities",
@@ -207,20 +214,20 @@ class Probe:
 
     def _budgets(self) -> list[int]:
         """The output budgets to try, smallest first. One alone is the user's."""
-        requested = [self.fixed[name] for name in _BUDGET_NAMES if self.fixed.get(name)]
+        requested = [self.fixed[name] for name in BUDGET_NAMES if self.fixed.get(name)]
         if self.max_output_tokens or requested:
             return [self.max_output_tokens or requested[0]]
         if self._budget_names() == [None]:
             return [_BUDGETS[-1]]  # the user sends no budget, so this one is never sent
-        return list(_BUDGETS[1:] if self.expects_prose else _BUDGETS)
+        return list(_BUDGETS[1:] if self.writes_first else _BUDGETS)
 
     def _budget_names(self) -> list[str | None]:
-        named: list[str | None] = [name for name in _BUDGET_NAMES if self.fixed.get(name)]
+        named: list[str | None] = [name for name in BUDGET_NAMES if self.fixed.get(name)]
         if named:
             return named[:1]
-        if self.max_output_tokens is None and any(name in self.fixed for name in _BUDGET_NAMES):
+        if self.max_output_tokens is None and any(name in self.fixed for name in BUDGET_NAMES):
             return [None]
-        return [name for name in _BUDGET_NAMES if name not in self.fixed] or [*_BUDGET_NAMES]
+        return [name for name in BUDGET_NAMES if name not in self.fixed] or [*BUDGET_NAMES]
 
     def _choices(self) -> list[_Choice]:
         """Every request that agrees with the user's settings, best first."""
@@ -251,7 +258,8 @@ class Probe:
             try:
                 return choice, self.ask(self._settings(choice, budgets[0]))
             except CallError as error:
-                if len(budgets) > 1 and budgets[0] > _BUDGETS[0] and _too_large(error):
+                is_ours = len(budgets) > 1 and budgets[0] > _BUDGETS[0]
+                if is_ours and error.failure is Failure.TOO_LONG:
                     budgets[0] //= 2
                     continue
                 if not isinstance(error, RefusedError):
@@ -312,7 +320,7 @@ class Probe:
     def _rambles_after_verdict(self, completion: Completion) -> bool:
         """Whether the reply is cut off, and its opening verdict is the only one to be had."""
         is_directed = self.reader.score_field or self.reader.is_users
-        if self.expects_prose or is_directed or completion.finish_reason != "length":
+        if self.writes_first or is_directed or not completion.is_cut:
             return False
         budgets = self._budgets()
         # Either setting describes a production judge, which only a tiny budget cuts short.
@@ -357,12 +365,6 @@ class Probe:
         texts = [first.text, *(text for text, _ in first.others)]
         return any(re.fullmatch(r"\W*\d{2,}\W*", text) for text in texts), None
 
-    def _misses_likely_labels(
-        self, completion: Completion, reading: Reading, whole_numbers: bool
-    ) -> bool:
-        masses = label_masses(completion, reading, self.scale, whole_numbers=whole_numbers)
-        return 0 < len(masses) < len(self.scale.values) and sum(masses.values()) < 0.5
-
     def _notes(self, choice: _Choice, reading: Reading, verdict_first: bool) -> list[str]:
         notes = []
         if not choice.sets_temperature and "temperature" not in self.fixed:
@@ -376,9 +378,4 @@ class Probe:
 
 def _needs_room(completion: Completion, budget: int) -> bool:
     used = completion.count("completion_tokens") or len(completion.text) // 4
-    return completion.finish_reason == "length" or used * _HEADROOM > budget
-
-
-def _too_large(error: CallError) -> bool:
-    over_limit = r"max_\w*tokens.{0,80}(?:too large|at most|less than|exceed|<=)"
-    return error.failure is Failure.TOO_LONG or bool(re.search(over_limit, str(error)))
+    return completion.is_cut or used * _HEADROOM > budget

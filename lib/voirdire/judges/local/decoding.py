@@ -56,7 +56,7 @@ def decode(
                 text = files.tokenizer.decode(tokens[place], skip_special_tokens=True)
                 ended = token in ends or config.trim(text)[1]
                 if not is_sound:
-                    texts[place] = Generation(text=OVERFLOW, failure=Failure.ERROR)
+                    texts[place] = Generation(failure=Failure.ERROR, cause=OVERFLOW)
                 elif ended or step == limit - 1:
                     texts[place] = Generation(text=text, finished=ended, tokens=len(tokens[place]))
             kept = [row for row, place in enumerate(active) if place not in texts]

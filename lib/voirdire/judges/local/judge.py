@@ -151,7 +151,7 @@ class LocalJudge(TransformersJudge):
     def _written_verdict(self, row: Row, encoded: Encoded, generation: Generation) -> Verdict:
         reply, tokens = generation.text, generation.tokens or 0
         if generation.failure:
-            return Verdict(failure=generation.failure, reply=reply)
+            return Verdict(failure=generation.failure, reply=generation.cause)
         if not generation.finished:
             return Verdict(failure=Failure.CUT_OFF, reply=reply, output_tokens=tokens)
         reading = self._reader.read(reply, row)
