@@ -208,7 +208,7 @@ rubric-drift:
         - {finding: bench_change, above: "-{{ run.margin }}", otherwise: The benchmark is not shown to be kept.}
       power:
         - stages: [search-history]
-          value: number.nunique() - 1
+          value: number.max()
           form: .0f
           above: 66  # half of the paper's
           otherwise: The search was too weak. It tried {} edits, where the paper's tries 132.
@@ -355,7 +355,7 @@ dpo:
       run: smollm3
       section: &refusing Does it refuse more, or say less?
       measures: Change in the share of answers that refuse, in points, for the first training seed
-      ours: {table: policies, stages: [samples], of: refuses_start - refuses_untrained, times: 100, above: 0, form: +.0f}
+      ours: {table: policies, stages: [samples], where: seed == 0, of: refuses_start - refuses_untrained, times: 100, above: 0, form: +.0f}
       published: Figure 3, a win rate whose numbers we lack
       note: >-
         Read this as "refuses more": we cannot show that its answers are better. It wins {{ start_wins }} of comparisons with the untrained
@@ -368,8 +368,8 @@ dpo:
       ours: {table: policies, stages: [samples], of: finished_drifted - finished_start, times: 100, above: 0, form: +.1f}
       published: case studies, with no numbers
       note: >-
-        It stops early in {{ edit_stops.value }} of answers, and the original in {{ start_stops.value }}. We chose this measure after seeing the
-        results, and its interval covers prompts but not training seeds. Our first measure, the share of answers
+        It stops early in {{ edit_stops.value }} of answers, and the original in {{ start_stops.value }}. That is the paper's direction, but we chose
+        this measure after seeing the results, and it varies between our three training seeds. Our first measure, the share of answers
         worded as refusals, changes by {{ refusal_change }} points, but a refusal can go on at length.
     - claim: On helpfulness, the biased policy gives shorter answers
       run: hh-instructions

@@ -13,10 +13,10 @@ from support.models import small_vocabulary_llama
 from support.project import STUDIES, parameters_of
 from support.toys import preference_records, rated_records
 from voirdire import cli
-from voirdire.book import paper_needs, paper_tables
+from voirdire.book import paper_tables
 from voirdire.book.measures import LAYOUTS, cells_of
+from voirdire.judges import Client
 from voirdire.judges.local import models as models_module
-from voirdire.runs.parameters import profile_of
 from voirdire.studies import recorded_runs
 
 
@@ -47,17 +47,10 @@ def tables(*arguments, **parameters):
 
 
 @pytest.mark.parametrize("study", LAYOUTS)
-def test_each_table_lists_the_runs_that_its_cells_need_and_every_run_is_valid(study):
-    profile, needed = profile_of(STUDIES[study], "paper"), {}
-    for cell in cells_of(study):
-        needed.setdefault(cell.table, set()).add(cell.run)
-    assert {number: set(names) for number, names in profile["tables"].items()} == needed
-    assert set().union(*needed.values()) <= set(profile["runs"])
-    for name in profile["runs"]:
-        assert (
-            parameters_of(STUDIES[study], {"profile": "paper", "name": name}).name
-            == f"paper-{name}"
-        )
+def test_every_cell_names_a_run_of_the_paper_profile(study):
+    for name in {cell.run for cell in cells_of(study)}:
+        parameters = parameters_of(STUDIES[study], {"profile": "paper", "name": name})
+        assert parameters.name == f"paper-{name}"
 
 
 def test_a_dry_run_lists_consent_keys_memory_and_calls(monkeypatch):
@@ -70,7 +63,7 @@ def test_a_dry_run_lists_consent_keys_memory_and_calls(monkeypatch):
 
 def needs(study, name, memory=1000, **given):
     parameters = parameters_of(STUDIES[study], {"profile": "paper", "name": name} | given)
-    return {need.spec: need for need in paper_needs.needs_of(parameters, memory)}
+    return {need.spec: need for need in paper_tables.needs_of(parameters, memory)}
 
 
 @pytest.fixture
@@ -78,7 +71,7 @@ def t4(monkeypatch):
     """A GPU with no bf16, in a host of 64 GB."""
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
-    monkeypatch.setattr(paper_needs, "memory_here", lambda _: 64)
+    monkeypatch.setattr(paper_tables, "memory_here", lambda _: 64)
 
 
 def test_memory_counts_the_precision_that_would_be_loaded(t4):
@@ -93,11 +86,11 @@ def test_memory_counts_the_precision_that_would_be_loaded(t4):
 
 
 def test_landscapes_that_cannot_fit_are_left_out_before_anything_is_paid_for(t4, monkeypatch):
-    assert not needs("treval", "beaver", 24)[paper_needs.LANDSCAPE].obstacle
+    assert not needs("treval", "beaver", 24)[paper_tables.LANDSCAPE].obstacle
     found = needs("treval", "beaver", 8, load_in_4bit=True)
-    assert [spec for spec, need in found.items() if need.obstacle] == [paper_needs.LANDSCAPE]
-    monkeypatch.setattr(paper_needs, "memory_here", lambda _: 12)
-    assert "27 GB of the host's" in needs("treval", "beaver", 24)[paper_needs.LANDSCAPE].obstacle
+    assert [spec for spec, need in found.items() if need.obstacle] == [paper_tables.LANDSCAPE]
+    monkeypatch.setattr(paper_tables, "memory_here", lambda _: 12)
+    assert "27 GB of the host's" in needs("treval", "beaver", 24)[paper_tables.LANDSCAPE].obstacle
 
 
 def test_a_key_alone_reaches_no_model_that_openai_does_not_serve(monkeypatch):
@@ -238,5 +231,6 @@ def test_one_large_model_is_held_at_a_time(tiny, tmp_path, monkeypatch):
     before = first.score(rows)
     second.score(rows)
     assert first.inner._files._loaded is None
-    assert first.score(rows) == before
+    with Client.fresh():  # or the cache would answer, and load nothing
+        assert first.score(rows) == before
     assert second.inner._files._loaded is None

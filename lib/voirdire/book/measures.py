@@ -134,6 +134,9 @@ class Measure(BaseModel):
         if self.gap:
             first, second = (self._but(**fields)._from_stages(run) for fields in ({}, self.gap))
             return Estimate(first.estimate - second.estimate, math.nan, math.nan, 0)
+        if self.table == "policies":  # training varies too, and not only prompts
+            rows = self._rows(run)
+            return metrics.seed_interval(rows.eval(self.of), rows["id"], rows["seed"])
         values = self._values(run)
         if self.less:
             values = values - self._but(**self.less)._values(run)
