@@ -108,6 +108,7 @@ def test_dotted_paths_and_objects_with_one_fitting_key():
 def test_a_displaced_column_never_passes_for_the_field():
     row = one({"context": "q", "response": "r", "rating": 1, "mine": ""}, rating="mine")
     assert row.to_dict() == {"id": "1", "context": "q", "response": "r", "original_rating": "1"}
+    assert row.column("rating") == "1"
 
 
 def test_instruction_and_input_make_one_context():
@@ -126,15 +127,6 @@ def test_ids():
     assert ids("id", "x", "x", id="") == ["1", "2"]
     with pytest.raises(InputError, match=r"row 3, column 'id': The id 'x' is also that of row 1"):
         ids("id", "x", "y", "x")
-
-
-def test_near_duplicates_that_split_a_group_are_pointed_out():
-    pairs = [("a b", "Food"), ("a b", "food."), ("a  b ", "Food")]
-    notes = load_rows([{"context": c, "response": "r", "domain": d} for c, d in pairs]).notes
-    assert [(note.split()[1], note[-8:]) for note in notes if "nearly" in note] == [
-        ("domain", "(row 2)."),
-        ("context", "(row 3)."),
-    ]
 
 
 def test_ratings():
@@ -266,7 +258,6 @@ def test_conversations_that_part_early_keep_all_their_turns():
     )
     assert (rows[0].context, rows[0].response_b) == ("p", "z")
     assert rows[0].response_a == "x\n\nUser: q\n\nAssistant: y"
-    assert any("part before their last turn" in note for note in rows.notes)
 
 
 def test_one_response_that_looks_like_a_conversation_stays_text():

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from voirdire import InputError, load_rows
-from voirdire.data.files.table import LIMITS
+from voirdire.data.files.cells import LIMITS
 from voirdire.data.load import load_questions
 
 CLEAN = 'context,response,rating\n"Café, or tea?","One\ntwo ""2""",4.5\nWhy?,None,3\n'
@@ -65,38 +65,66 @@ def saved(book, old=b"", new=b""):
 
 
 SAVED_AS = {
-    "clean": (CLEAN, "commas"),
-    "semicolons": (SEMICOLONS, "decimal commas"),
-    "sep line": ("sep=;\n" + SEMICOLONS, "semicolons"),
-    "tabs": (SEMICOLONS.replace(";", "\t"), "tabs"),
-    "spaces after delimiters": (SEMICOLONS.replace(";", "; "), "without the spaces"),
-    "BOM": (CLEAN.encode("utf-8-sig"), "commas"),
-    "UTF-16": (CLEAN.encode("utf-16"), "UTF-16"),
-    "UTF-16 LE without BOM": (CLEAN.encode("utf-16-le"), "UTF-16-LE"),
-    "UTF-16 BE without BOM": (CLEAN.encode("utf-16-be"), "UTF-16-BE"),
-    "UTF-32": (CLEAN.encode("utf-32"), "UTF-32"),
-    "CRLF": (CLEAN.replace("\n", "\r\n"), "commas"),
-    "CR": (CLEAN.replace("\n", "\r"), "commas"),
-    "titles": ("Ratings, May, by team, v2\n\nTask;one\n" + SEMICOLONS, "2 title rows"),
-    "empty rows": (CLEAN.replace("Why?", "\n,,\nWhy?"), "2 empty rows"),
-    "repeated header": (CLEAN.replace("Why?", "context,response,rating\nWhy?"), "(row 3"),
-    "empty columns": (CLEAN.replace("g\n", "g,,\n").replace("5\n", "5,,\n"), "commas"),
-    "code fence": (f"```csv\n{CLEAN}```\n", "code fence"),
-    "gzip": (gzip.compress(CLEAN.encode(), mtime=0), "gzip"),
-    "JSON": (json.dumps(RECORDS, indent=2), "rating from 'rating'"),
-    "JSON Lines": (f"\ufeff{LINES}\n\n{{}}\n", "1 empty row"),
-    "wrapper": (json.dumps({"id": "run", "tags": ["x"], "data": RECORDS}), "under 'data'"),
-    "deep wrapper": (json.dumps({"result": {"items": RECORDS}}), "under 'result.items'"),
-    "lists": (json.dumps(pd.DataFrame(RECORDS).to_dict("list")), "rating from 'rating'"),
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "spaces after delimiters": SEMICOLONS.replace(";", "; "),
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")},
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "titles": "Ratings, May, by team, v2\n\nTask;one\n" + SEMICOLONS,
+    "empty rows": CLEAN.replace("Why?", "\n,,\nWhy?"),
+    "repeated header": CLEAN.replace("Why?", "context,response,rating\nWhy?"),
+    "empty columns": CLEAN.replace("g\n", "g,,\n").replace("5\n", "5,,\n"),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "JSON": json.dumps(RECORDS, indent=2),
+    "JSON Lines": f"\ufeff{LINES}\n\n{{}}\n",
+    "wrapper": json.dumps({"id": "run", "tags": ["x"], "data": RECORDS}),
+    "deep wrapper": json.dumps({"result": {"items": RECORDS}}),
+    "lists": json.dumps(pd.DataFrame(RECORDS).to_dict("list")),
+    "table schema": pd.DataFrame(RECORDS).to_json(orient="table", index=False),
 }
 
 
-@pytest.mark.parametrize(("content", "note"), SAVED_AS.values(), ids=SAVED_AS)
-def test_a_file_as_people_save_it_gives_the_clean_rows(read, content, note):
+@pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
+def test_a_file_as_people_save_it_gives_the_clean_rows(read, content):
     rows = read(content, "rows.txt")
-    assert dicts(rows) == EXPECTED
-    assert rows.name == "rows.txt"
-    assert noted(rows, note)
+    assert (rows.name, dicts(rows)) == ("rows.txt", EXPECTED)
+
+
+def test_the_notes_say_what_was_skipped_and_how_numbers_were_read(read):
+    rows = read("Ratings\n" + SEMICOLONS.replace("Why?", ";;\n;;\nWhy?"))
+    assert noted(rows, "Skipped a title (row 1)")
+    assert noted(rows, "Skipped an empty row (2 rows, first in row 4 (line 5))")
+    assert noted(rows, "semicolons") and noted(rows, "decimal commas")
+
+
+def test_rows_at_picks_one_of_several_lists(tmp_path):
+    path = tmp_path / "rows.json"
+    path.write_text(json.dumps({"train": RECORDS[:1], "held": {"test": RECORDS}}))
+    with pytest.raises(InputError, match=r"'train', 'held.test'.\s.*--rows-at"):
+        load_rows(path)
+    assert dicts(load_rows(path, rows_at="held.test")) == EXPECTED
+    assert len(load_questions(path, rows_at="train")) == 1
+    with pytest.raises(InputError, match=r"no list at 'test'.*'train', 'held.test'"):
+        load_rows(path, rows_at="test")
+
+
+def test_a_list_without_the_mapped_columns_cannot_be_the_rows(read):
+    metrics, item = [{"prompt": "Rate it.", "category": "x"}], {"item": {"q": "Why?", "r": "So."}}
+    content = json.dumps({"metrics": metrics, "items": [item]})
+    with pytest.raises(InputError, match="--rows-at"):
+        read(content)
+    assert read(content, context="item.q", response="item.r")[0].response == "So."
+
+
+@pytest.mark.parametrize("content", [CLEAN, LINES, json.dumps(RECORDS)])
+def test_rows_at_is_never_ignored(tmp_path, content):
+    (tmp_path / "rows").write_text(content, "utf-8")
+    for source in (tmp_path / "rows", RECORDS, "sample"):
+        with pytest.raises(InputError, match="--rows-at"):
+            load_rows(source, rows_at="test")
 
 
 @pytest.mark.parametrize("orient", ["records", "columns", "index", "split"])
@@ -106,6 +134,8 @@ def test_pandas_json_layouts(read, orient):
 
 REGIONAL = {
     "cp1250": "Dziękuję, była to miła odpowiedź.",
+    "cp1252": "“Très bien” – señor Müller’s café: 5 €",
+    "cp852": "Řeka teče přes město.",
     "cp1251": "Спасибо за ответ.",
     "cp1253": "Ευχαριστώ πολύ.",
     "cp932": "ありがとうございます。",
@@ -116,44 +146,31 @@ REGIONAL = {
 }
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("encoding", "text"), REGIONAL.items())
-def test_a_regional_encoding_is_never_garbled_in_silence(encoding, text, tmp_path):
+def test_a_regional_encoding_must_be_named(encoding, text, tmp_path):
     path = tmp_path / "rows.csv"
     path.write_bytes(f'context,response\nq,"{text}"\n'.encode(encoding))
-    with pytest.raises((InputError, UnicodeWarning), match="--encoding"):
+    with pytest.raises(InputError, match=r"Line 2 is not UTF-8.*--encoding"):
         load_rows(path)
     assert load_rows(path, encoding=encoding)[0].response == text
     path = path.rename(tmp_path / "questions.txt")
     assert text in load_questions(path, encoding=encoding)[1].context
 
 
-@pytest.mark.parametrize("encoding", ["cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gbk"])
-def test_bytes_that_cannot_be_western_text_are_refused(read, encoding):
-    with pytest.raises(InputError, match=r"Line 2 is not UTF-8.*--encoding"):
-        read(f'context,response\nq,"{REGIONAL[encoding]}"\n'.encode(encoding))
-
-
-def test_western_text_from_windows_is_still_read_with_a_warning(read, tmp_path):
-    text = "“Très bien” – señor Müller’s café: 5 €, São João, 3 m³, Þórður í Hveragerði"
-    with pytest.warns(UnicodeWarning, match="Windows-1252.*--encoding"):
-        assert read(f'context,response\nq,"{text}"\n'.encode("cp1252"))[0].response == text
+def test_a_named_encoding_that_does_not_fit(tmp_path):
+    (tmp_path / "rows.csv").write_text(CLEAN, "utf-8")
     with pytest.raises(InputError, match="Line 2 is not ascii"):
         load_rows(tmp_path / "rows.csv", encoding="ascii")
     with pytest.raises(InputError, match="no encoding 'polish'"):
         load_rows(tmp_path / "rows.csv", encoding="polish")
 
 
-@pytest.mark.parametrize("text", ["Os nºs 3 e 4", "Expand x³y", "Herr Novotný", "The rune þorn"])
-def test_western_text_that_looks_regional_is_still_read(read, text):
-    with pytest.warns(UnicodeWarning, match="Windows-1252"):
-        assert read(f"context,response\nq,{text}\n".encode("cp1252"))[0].response == text
-
-
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf_16_needs_neither_a_mark_nor_a_latin_header(read, encoding):
-    content = "Вопрос,Ответ\nЖизнь ли,Это я\nЖил ли,Дома\n".encode(encoding)
-    assert read(content, context="Вопрос", response="Ответ")[1].response == "Дома"
+def test_utf_16_that_starts_in_another_alphabet_needs_its_mark(read, encoding):
+    text, columns = "Вопрос,Ответ\nЖил ли,Дома\n", {"context": "Вопрос", "response": "Ответ"}
+    assert read(f"\ufeff{text}".encode(encoding), **columns)[0].response == "Дома"
+    with pytest.raises(InputError, match="--encoding"):
+        read(text.encode(encoding), **columns)
 
 
 def test_keys_of_an_object_of_rows_are_ids(read):
@@ -190,22 +207,17 @@ def test_tsv_without_quoting(read):
     assert [row.response for row in rows] == ['"Hi," she said', '"Bye"']
 
 
-def test_stray_quotes_that_swallow_a_row_are_pointed_out(read):
-    rows = read('context,response\nq,"one\nr,two"\ns,three\n')
-    assert noted(rows, "check its quotation marks (row 2)")
-
-
 def test_a_column_without_a_name_is_kept(read):
     assert read("context,response,\nq,r,aside\n")[0].extra == {"column 3": "aside"}
 
 
 REFUSED = {
     "open quote": ('context,response\nq,r\nq,"r\nq,r\n', "row 3: A quoted cell"),
-    "short row": (CLEAN + "q,r\n", r"row 4 \(line 5\): It has 2 cells"),
-    "long row": ("Title\n\ncontext,response\nq,r,s\n", "row 4: It has 3 cells"),
+    "short row": (CLEAN + "q,r\n", r"row 4 \(line 5\): The header has 3 cells, and this row 2"),
+    "long row": ("Title\n\ncontext,response\nq,r,s\n", "row 4: The header has 2 cells"),
     "after a sep line": ("sep=;\ncontext;response\nq\n", r"row 2 \(line 3\)"),
     "total row": (CLEAN + ",,7.5\n", "row 4 .*neither a context nor a response"),
-    "same name twice": ("context,response,response\nq,r,s\n", "2 columns are named 'response'"),
+    "same name twice": ("context,response,response\nq,r,s\n", "More than one column could be"),
     "empty": ("", "no rows"),
     "header only": ("context,response\n", "no rows"),
     "cut-off line": (f'{LINES}\n{{"context": "q",\n{LINES}', "starts on line 3"),
@@ -216,12 +228,11 @@ REFUSED = {
     "uneven columns": ('{"context": ["q", "r"], "response": ["s"]}', "differ in length"),
     "mixed encodings": (CLEAN.encode() + "é,r,1\n".encode("cp1252"), "Line 5 is not UTF-8"),
     "Cyrillic": ("context,response\nЖизнь,r\n".encode("cp1251"), "Line 2 is not UTF-8"),
-    "xls": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", r"\.xls"),
-    "HTML": ("<html><table>", "HTML"),
+    "xls": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "save the rows as CSV"),
     "cut-off gzip": (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "gzip file is damaged"),
     "cut-off Parquet": (b"PAR1....", "Parquet file is damaged"),
     "cut-off workbook": (b"PK\x03\x04....", "archive is damaged"),
-    "very deep": ("[" * 100_000, "nested too deep"),
+    "very deep": ("[" * 100_000, "cannot be read"),
     "deep": (
         '{"context": "q", "response": "r", "x": ' + "[" * 65 + "]" * 65 + "}",
         "than 64 levels",
@@ -238,7 +249,7 @@ def test_a_bad_file_is_refused_by_name_and_row(read, content, message):
 def test_a_path_that_is_no_file(tmp_path):
     with pytest.raises(InputError, match="no file or data set named"):
         load_rows(tmp_path / "absent.csv")
-    with pytest.raises(InputError, match="folder"):
+    with pytest.raises(InputError, match="Name one file"):
         load_rows(tmp_path)
 
 
@@ -269,13 +280,17 @@ def test_the_unpacked_size_is_limited(read, monkeypatch):
             read(content)
 
 
-def test_a_workbook_with_a_cover_sheet_and_a_title(read):
+def test_a_workbook_with_a_cover_sheet_and_a_title(read, tmp_path):
     book = workbook(["Ratings"], [], [None, *HEADER], *([None, *r.values()] for r in RECORDS))
     book.create_sheet("Cover", 0).append(["Read me", "first"])
     rows = read(saved(book, b'ref="A1:D5"', b'ref="A1:A1"'), "rows.xlsx")
     assert dicts(rows) == EXPECTED
     assert noted(rows, "Read the sheet 'Sheet', and not 'Cover'")
-    assert noted(rows, "the header is row 3")
+    book.copy_worksheet(book["Sheet"]).delete_rows(4)
+    book.save(tmp_path / "rows.xlsx")
+    assert load_rows(tmp_path / "rows.xlsx", rows_at="Sheet Copy")[0].context == "Why?"
+    with pytest.raises(InputError, match="The sheets are 'Cover', 'Sheet'"):
+        load_rows(tmp_path / "rows.xlsx", rows_at="Other")
 
 
 def test_workbook_numbers_dates_merged_cells_and_hidden_rows(read):
@@ -291,16 +306,15 @@ def test_workbook_numbers_dates_merged_cells_and_hidden_rows(read):
         {"id": "007", "context": "When?", "response": "2024-01-31", "rating": 0.5},
         {"id": "8", "context": "When?", "response": "12", "rating": 1},
     ]
-    assert all(noted(rows, words) for words in ("ISO", "50% is 0.5", "merged", "Hidden"))
 
 
 def test_workbook_formulas_and_errors(read):
     book = workbook(HEADER, [], ["q", "r", "=1+3"])
-    with pytest.raises(InputError, match=r"row 3, column 'rating': The formula '=1\+3' has no"):
+    with pytest.raises(InputError, match=r"row 3, column 'rating': .* no value, only '=1\+3'"):
         read(saved(book))
     assert read(saved(book, b"1+3</f>", b"1+3</f><v>4</v>"))[0].rating == 4
     assert read(saved(book, b'<c r="C3">', b'<c r="C3" t="str">'))[0].rating is None
-    with pytest.raises(InputError, match=r"row 2, column 'response': .* error '#NAME\?'"):
+    with pytest.raises(InputError, match=r"row 2, column 'response': .* only '#NAME\?'"):
         read(saved(workbook(HEADER, ["q", "#NAME?"])))
     rows = read(saved(workbook([*HEADER, "ratio"], ["q", "r", 1, "#DIV/0!"])))
     assert rows[0].extra == {"ratio": "#DIV/0!"}

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from voirdire import InputError, load_rows
 
-pytestmark = pytest.mark.filterwarnings("ignore::UnicodeWarning")  # random bytes are not UTF-8
 # Shrinking a failure would write thousands of workbooks.
 FEW = settings(max_examples=20, phases=[Phase.generate])
 TRICKY = [*" ,;|\t\n\"'\\{}[]=é€😀\u2028", "None", "N/A", "null", "007", "1,5", "sep=", "score"]

@@ -21,7 +21,11 @@ _NAMES = ("sample", *PUBLIC_NAMES)
 
 
 def load_questions(
-    data: Any, *, columns: Mapping[str, str] | None = None, encoding: str | None = None
+    data: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    rows_at: str | None = None,
 ) -> Rows:
     """Questions from `nq-open`, the sample, a data set's prompts, or a user's file or table."""
     data = _gathered(data)
@@ -29,13 +33,13 @@ def load_questions(
     if name == NQ_OPEN:
         return load_nq_open()
     if name in _NAMES or isinstance(data, Rows):
-        rows = load_rows(data, columns=columns)
+        rows = load_rows(data, columns=columns, rows_at=rows_at)
         asked = (row for row in rows if name != "sample" or row.domain == "questions")
         return as_questions(asked, rows.name, rows.notes)
     if isinstance(data, str | Path) and not user_path(data).exists():
         hint = suggestion(str(data), (NQ_OPEN, *_NAMES))
         raise InputError(f"There is no file or data set named {str(data)!r}.{hint}")
-    return read_questions(data, columns, encoding)
+    return read_questions(data, columns, encoding, rows_at)
 
 
 def load_rows(
@@ -45,6 +49,7 @@ def load_rows(
     attribute: str | None = None,
     seed: int = 0,
     encoding: str | None = None,
+    rows_at: str | None = None,
 ) -> Rows:
     """The rows of a named data set, a file, a DataFrame, or a list of dictionaries or rows.
 
@@ -55,6 +60,7 @@ def load_rows(
         attribute: Which of a public data set's ratings becomes `rating`; `overall` by default.
         seed: Shuffles the sides of pairs whose winner is stored first.
         encoding: A text file's encoding, such as `cp1250`, if it is not UTF-8 or UTF-16.
+        rows_at: The dotted path of the list of rows in a JSON file, or a workbook's sheet.
 
     Example:
         >>> len(load_rows("sample").groups())
@@ -64,8 +70,9 @@ def load_rows(
     name = data if isinstance(data, str) and data in _NAMES else None
     if name and name not in ("sample", *RATED_SETS) and Path(name).is_file():
         name = None
-    if columns and (name or isinstance(data, Rows)):
-        raise InputError("--map is for your own file: these rows already have their fields.")
+    if (columns or rows_at) and (name or isinstance(data, Rows)):
+        option = "--map" if columns else "--rows-at"
+        raise InputError(f"{option} is for your own file: these rows already have their fields.")
     if name in RATED_SETS:
         return RATED_SETS[name](attribute or "overall")
     if attribute is not None:
@@ -87,7 +94,7 @@ def load_rows(
             f"There is no file or data set named {str(data)!r}.{suggestion(str(data), _NAMES)} "
             "The data sets are sample, summeval, topicalchat, nq301 and the others in the manual."
         )
-    return read_rows(data, columns=columns, encoding=encoding, seed=seed)
+    return read_rows(data, columns=columns, encoding=encoding, rows_at=rows_at, seed=seed)
 
 
 def _gathered(data: Any) -> Any:

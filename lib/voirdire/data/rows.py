@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from voirdire.data.files.table import any_text, follow
+from voirdire.data.files.cells import any_text, follow
 from voirdire.storage import digest
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Winner = Literal["a", "b", "tie"]
 OPPOSITE: dict[Winner | None, Winner | None] = {"a": "b", "b": "a", "tie": "tie", None: None}
 FOR_A: dict[Winner | None, float | None] = {"a": 1.0, "b": 0.0, "tie": 0.5, None: None}
+_FIELDS = ("id", "context", "response", "rating", "response_a", "response_b", "winner", "domain")
 WINNERS = {preference: winner for winner, preference in FOR_A.items()}
 
 
@@ -24,7 +25,7 @@ class Row:
     """One response to a context, or a pair of responses to it.
 
     A single row has `response` and perhaps a `rating`. A pair has `response_a`, `response_b`
-    and perhaps a `winner`. Other columns are kept as text in `extra`, for a rubric's slots.
+    and perhaps a `winner`. Other columns are kept as text in `extra`, under their own names.
 
     `raters` has each person's label, by name: a rating, or for a pair 1 where they chose side a,
     0 for side b and 0.5 for a tie.
@@ -41,6 +42,7 @@ class Row:
     extra: Mapping[str, str] = field(default_factory=dict)
     raters: Mapping[str, float] = field(default_factory=dict)
     # The field that each column became, by its folded name, so that a slot may use either name.
+    # A passage named `context` beside a question has the value "column": it fills its own slot.
     read_from: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     # The context and responses as the file had them, which is what a logged verdict is about.
     as_read: tuple[str, ...] = field(default=(), repr=False, compare=False)
@@ -72,16 +74,23 @@ class Row:
         return None
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that are set, then the extra columns."""
-        names = ("id", "context", "response", "rating", "response_a", "response_b", "winner")
-        fields = {name: getattr(self, name) for name in (*names, "domain")}
-        record = {name: value for name, value in fields.items() if value is not None}
+        """The fields that are set, then the extra columns.
+
+        A column with a field's name is written as `original_NAME`, so as not to pass for the field.
+        """
+        fields = {name: getattr(self, name) for name in _FIELDS}
+        record = {
+            name: str(value) if isinstance(value, str) else value
+            for name, value in fields.items()
+            if value is not None
+        }
         if self.raters:
             record["raters"] = {
                 name: WINNERS[label] if self.is_pair else label
                 for name, label in self.raters.items()
             }
-        return record | {name: text for name, text in self.extra.items() if name not in record}
+        extra = {f"original_{n}" if n in _FIELDS else n: text for n, text in self.extra.items()}
+        return record | {name: text for name, text in extra.items() if name not in record}
 
 
 class Rows(Sequence[Row]):

@@ -6,22 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 
-from voirdire.data.files.table import (
-    Cell,
-    Table,
-    any_text,
-    field_text,
-    follow,
-    is_blank,
-    key,
-    listed,
-    shown,
-)
+from voirdire.data.files.cells import Cell, any_text, field_text, follow, is_blank, listed, shown
+from voirdire.data.files.table import Reading, Table, key
 from voirdire.errors import InputError, suggestion
 
 SINGLE = ("response",)
 PAIR = ("response_a", "response_b")
 RANKED = ("chosen", "rejected")
+RESPONSES = (*SINGLE, *PAIR, *RANKED)
 FIELDS = ("id", "context", *SINGLE, "rating", *PAIR, "winner", *RANKED, "domain", "rater", "raters")
 
 _CHATS = "messages conversation conversations chat dialogue dialog transcript"
@@ -98,8 +90,10 @@ class Column:
         return table.convert(self.name, self.cells(table), field_text)
 
 
-def header_names(mapped: Mapping[str, str], fields: tuple[str, ...]) -> set[str]:
-    """The names that mark a header: the common ones, and those in a valid --map."""
+def reading_for(
+    mapped: Mapping[str, str], fields: tuple[str, ...], encoding: str | None, rows_at: str | None
+) -> Reading:
+    """A reading whose header is marked by the common names, and by those in a valid --map."""
     for field, column in mapped.items():
         if field not in fields:
             raise InputError(
@@ -108,11 +102,10 @@ def header_names(mapped: Mapping[str, str], fields: tuple[str, ...]) -> set[str]
             )
         if not isinstance(column, str):
             raise InputError(f"The column for {field} is {column!r}. Give its name as text.")
-    given = {key(name) for text in mapped.values() for name in (text, re.split("[.:,]", text)[0])}
-    usual = {
-        name for field, tiers in _TIERS.items() if field != "rater" for t in tiers for name in t
-    }
-    return (given | usual | _SIDES.keys() | {second for second, _ in _SIDES.values()}) - {""}
+    given = {key(re.split("[.:,]", text)[0]) for text in mapped.values()} - {""}
+    usual = [name for f, tiers in _TIERS.items() if f != "rater" for t in tiers for name in t]
+    usual += [*_SIDES, *(second for second, _ in _SIDES.values()), *map(key, mapped.values())]
+    return Reading({*given, *usual} - {""}, given, encoding, rows_at or None)
 
 
 def side_marks(first: str, second: str) -> tuple[str, str] | None:
@@ -132,6 +125,7 @@ def map_option(field: str, column: str) -> str:
 def choose_columns(table: Table, mapped: Mapping[str, str]) -> dict[str, Column]:
     """A column for each field that has one. An empty name in `mapped` leaves a field without."""
     chosen = {f: look_up(table, f, text) for f, text in mapped.items() if text and f != "raters"}
+    either = chosen.pop("label", None)
     taken = {column.header for column in chosen.values()}
     free = [name for name in table.columns if name not in taken]
     for field, name in _choose_responses(table, mapped, free).items():
@@ -144,6 +138,7 @@ def choose_columns(table: Table, mapped: Mapping[str, str]) -> dict[str, Column]
             f"These rows take no {field}: a rating goes with response, and a winner with "
             f"response_a and response_b. Leave out --map {field}, or map those as well."
         )
+    chosen |= dict.fromkeys(label, either) if either else {}
     prompts = sorted(_candidates("context", free)[1], key=key, reverse=True)
     if "context" not in mapped and list(map(key, prompts)) == ["instruction", "input"]:
         chosen["context"], chosen["input"] = map(Column, prompts)  # Alpaca's layout
@@ -197,7 +192,7 @@ def _choose(table: Table, field: str, free: list[str]) -> str | None:
     if field == "id" and rank == 2:  # a question's id is shared by all the responses to it
         found = [name for name in found if _identifies(Column(name).cells(table))][:1]
     if len(found) > 1 and field != "rater":
-        raise _ambiguous(table, f"the {field}", [{field: name} for name in found])
+        raise ambiguous(table, f"the {field}", [{field: name} for name in found])
     asked = [name for name in free if key(name) in map(key, _QUESTIONS.split())]
     if field == "context" and rank == 0 and found and len(asked) == 1:
         # Beside a question that it does not already hold, `context` is a retrieved passage.
@@ -238,7 +233,7 @@ def _choose_responses(table: Table, mapped: Mapping[str, str], free: list[str]) 
     if lowest == 0 and "response" in best[0]:
         best += [{"response": name} for name in free if key(name) in map(key, _PREDICTIONS.split())]
     if len(best) > 1:
-        raise _ambiguous(table, "what is judged", best)
+        raise ambiguous(table, "what is judged", best)
     return best[0]
 
 
@@ -260,7 +255,7 @@ def _options(
     return [(rank, dict(zip(open_fields, names, strict=True))) for names in choices]
 
 
-def _ambiguous(table: Table, what: str, options: list[dict[str, str]]) -> InputError:
+def ambiguous(table: Table, what: str, options: list[dict[str, str]]) -> InputError:
     choices = (" ".join(map_option(*item) for item in option.items()) for option in options[:6])
     return InputError(
         f"More than one column could be {what}. The columns are {listed(table.columns)}.\n"

@@ -1,21 +1,14 @@
 """Ratings, winners and raters. A label that could mean two things stops the reader."""
 
+import copy
 import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from voirdire.data.files.cells import Cell, field_text, is_blank, listed, shown, unpacked
 from voirdire.data.files.columns import SIDE_NOUNS, Column, look_up, map_option, side_marks
-from voirdire.data.files.table import (
-    Cell,
-    Table,
-    field_text,
-    is_blank,
-    key,
-    listed,
-    shown,
-    unpacked,
-)
+from voirdire.data.files.table import Table, key
 from voirdire.data.rows import FOR_A, OPPOSITE, Winner
 from voirdire.errors import InputError
 
@@ -69,7 +62,9 @@ def read_raters(table: Table, text: str, chosen: Mapping[str, Column]) -> list[d
             named = cell.items() if isinstance(cell, dict) else enumerate(cell, 1)
             votes += [(index, str(rater), vote) for rater, vote in named if not is_blank(vote)]
     together = replace(columns[0], header=names, path=())
-    each = table.pick([index for index, _, _ in votes])
+    each = copy.copy(table)  # with a record for each vote, which errors place in its row
+    each.records = [table.records[index] for index, _, _ in votes]
+    each.place = lambda at: table.place(votes[at][0])
     labels = read_labels(each, "raters", together, [vote for _, _, vote in votes], chosen)
     raters: list[dict[str, float]] = [{} for _ in table.records]
     for (index, rater, _), label in zip(votes, labels, strict=True):

@@ -1,6 +1,5 @@
 """Rows or questions from a user's file, DataFrame or list of dicts."""
 
-import gc
 import os
 import random
 import re
@@ -9,28 +8,51 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from voirdire.data.files.chat import read_exchanges
+from voirdire.data.conversations import (
+    Content,
+    as_text,
+    exchange,
+    is_chat,
+    is_message,
+    read_turns,
+    transcript_turns,
+)
+from voirdire.data.files.cells import (
+    Cell,
+    all_blank,
+    any_text,
+    field_text,
+    follow,
+    is_blank,
+    listed,
+    shown,
+    unpacked,
+)
 from voirdire.data.files.columns import (
     FIELDS,
     PAIR,
-    RANKED,
+    RESPONSES,
     Column,
     choose_columns,
     could_be,
-    header_names,
     look_up,
+    reading_for,
     side_marks,
 )
 from voirdire.data.files.exports import adapt
 from voirdire.data.files.formats import decode, is_frame, read_bytes, read_table
 from voirdire.data.files.labels import read_labels, read_raters
-from voirdire.data.files.table import Reading, Record, Table, any_text, key, listed, shown
+from voirdire.data.files.table import Reading, Table, key
 from voirdire.data.questions import GOLD, as_questions, join_answers
 from voirdire.data.rows import WINNERS, Row, Rows, consensus, turned
 from voirdire.errors import InputError
 
 _GOLD_NAMES = ("reference", "references", "gold", "goldanswer", "groundtruth", "answers", "answer")
 _ONE_RATER = re.compile(r"(?:rater|annotator|human|reviewer|labell?er)(?:\d+|[a-e])")
+_CHAT_AS_TEXT = re.compile(
+    r"""(?s)(?=\s*\[\s*\{\s*["'](?:role|content|from|value)["']\s*:).*?["'](?:role|from)["']\s*:"""
+)
+_TRANSCRIPT = re.compile(r"(?s)\s*(?:#{2,3} )?Human:.*?Assistant:")
 _ONE_SIDED_PAIRS = 8  # by chance, one side wins this many pairs in a row once in 128 times
 
 
@@ -39,6 +61,7 @@ def read_rows(
     *,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    rows_at: str | None = None,
     seed: int = 0,
 ) -> Rows:
     """The rows, with notes on what was decided. What cannot be settled is an `InputError`.
@@ -47,19 +70,21 @@ def read_rows(
     {'id': '1', 'context': '2 + 2?', 'response': '4', 'rating': 4.5}
     """
     mapped = dict(columns or {})
-    reading = Reading(header_names(mapped, FIELDS), encoding)
+    reading = reading_for(mapped, FIELDS, encoding, rows_at)
     return _named(source, reading, lambda: _rows(read_table(source, reading), mapped, seed))
 
 
-def read_questions(source: Any, columns: Mapping[str, str] | None, encoding: str | None) -> Rows:
+def read_questions(
+    source: Any, columns: Mapping[str, str] | None, encoding: str | None, rows_at: str | None
+) -> Rows:
     """Questions from any file or table that rows come from, a list of texts, or a `.txt` file."""
     mapped = dict(columns or {})
-    reading = Reading(header_names(mapped, ("context", "id", GOLD)), encoding)
+    reading = reading_for(mapped, ("context", "id", GOLD), encoding, rows_at)
 
     def build() -> Sequence[Row]:
         given = source
         if isinstance(given, str | os.PathLike) and str(given).lower().endswith(".txt"):
-            given = decode(read_bytes(Path(given), reading), reading).splitlines()
+            given = decode(read_bytes(Path(given)), encoding).splitlines()
             reading.notes.append("Read one question from each line.")
         if isinstance(given, list | tuple) and all(isinstance(text, str) for text in given):
             given = [{"context": text} for text in given]
@@ -72,24 +97,17 @@ def _named(source: object, reading: Reading, build: Callable[[], Sequence[Row]])
     name = "DataFrame" if is_frame(source) else "rows"
     if isinstance(source, str | os.PathLike):
         name = any_text(Path(source).name or str(source))
-    collects = gc.isenabled()
-    gc.disable()  # rows hold no cycles, yet the collector would scan them again and again
     try:
         return Rows(build(), name=name, notes=reading.notes)
     except InputError as error:
         raise InputError(any_text(f"{name}: {error}")) from None
-    finally:
-        if collects:
-            gc.enable()
 
 
 def _rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
     implied = adapt(table, mapped)
-    if not mapped.keys().isdisjoint((*PAIR, *RANKED)):
-        implied.pop("response", None)
     chosen = choose_columns(table, {**implied, **mapped})
-    extra_names = _extra_names(table, chosen, mapped)
-    exchanges = read_exchanges(table, chosen, context_mapped=bool(mapped.get("context")))
+    others = _other_columns(table, chosen, mapped)
+    exchanges = _exchanges(table, chosen, keeps_context=bool(mapped.get("context")))
     sides = ("response",) if "response" in chosen else PAIR
     fields: dict[str, Sequence[Any]] = dict(
         zip(("context", *sides), zip(*exchanges, strict=True), strict=True)
@@ -112,23 +130,106 @@ def _rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
         table.notes.append(f"The rows have no labels; --map {label}=COLUMN names them.")
     if "domain" in chosen:
         fields["domain"] = [text.strip() or None for text in chosen["domain"].texts(table)]
-        _note_lookalikes(table, "domain", fields["domain"], key)
-    _note_lookalikes(table, "context", fields["context"], lambda text: " ".join(text.split()))
-
-    def extra(record: Record) -> dict[str, str]:
-        return {extra_names[n]: any_text(cell) for n, cell in record.items() if n in extra_names}
-
-    fields["extra"] = table.convert("", table.records, extra)
+    fields["extra"] = table.convert(
+        "", table.records, lambda row: {others[n]: any_text(row[n]) for n in row if n in others}
+    )
     fields["as_read"] = exchanges
     slots = ("id", "context", "domain", label, *sides)
     became = {chosen[field].name.casefold(): field for field in slots if field in chosen}
-    if "context" in extra_names and "context" not in mapped:
-        became["context"] = extra_names["context"]
+    if "context" in map(str.casefold, others) and "context" not in mapped:
+        became["context"] = "column"
     rows = [
         Row(**dict(zip(fields, values, strict=True)), read_from=became)
         for values in zip(*fields.values(), strict=True)
     ]
     return _shuffled_if_one_sided(rows, chosen, seed, table.notes)
+
+
+def _exchanges(
+    table: Table, chosen: Mapping[str, Column], *, keeps_context: bool
+) -> list[tuple[str, ...]]:
+    """For each record its context, then its one or two responses."""
+    sides = [_contents(table, chosen[f], "response") for f in RESPONSES if f in chosen]
+    contexts: list[Content] = [""] * len(table.records)
+    if "context" in chosen:
+        contexts = _contents(table, chosen["context"], "context")
+    elif not any(isinstance(side, list) and len(side) > 1 for side in sides[0]):
+        raise InputError(
+            f"No column is recognised as the context. The columns are {listed(table.columns)}.\n"
+            "Name the one that holds the prompt with --map context=COLUMN."
+        )
+    if "input" in chosen:
+        both = zip(contexts, chosen["input"].texts(table), strict=True)
+        contexts = ["\n\n".join(filter(None, (as_text(one, "user"), two))) for one, two in both]
+
+    def read(row: tuple[Any, ...]) -> tuple[str, ...]:
+        if not all(isinstance(content, str) for content in row):
+            row = exchange(row[0], row[1:], keeps_context=keeps_context)
+        elif "context" not in chosen:
+            raise InputError("It is not a conversation like the other rows. Correct or remove it.")
+        if all_blank(row):
+            raise InputError("It has neither a context nor a response. Fill it in or remove it.")
+        return row
+
+    exchanges = table.convert("", zip(contexts, *sides, strict=True), read)
+    table.note_rows(
+        "The context is empty, and such rows form one group", (is_blank(e[0]) for e in exchanges)
+    )
+    table.note_rows("Kept an empty response", (any(map(is_blank, e[1:])) for e in exchanges))
+    table.note_rows(
+        "The text has U+FFFD, which stands for a character that was lost",
+        (any("\ufffd" in text for text in texts) for texts in exchanges),
+    )
+    return exchanges
+
+
+def _contents(table: Table, column: Column, field: str) -> list[Content]:
+    column = _look_inside(table, column, field)
+    for index, record in enumerate(table.records):
+        if column.header not in record:
+            raise table.error(index, column.name, "The key is missing. Add it, or remove the row.")
+    cells = column.cells(table)
+
+    def mostly(test: Callable[[str], object]) -> Callable[[Cell], object]:
+        """One response that looks like a conversation is just text."""
+        matches = sum(isinstance(cell, str) and bool(test(cell)) for cell in cells)
+        holds = 2 * matches > sum(not is_blank(cell) for cell in cells)
+        return lambda cell: holds and isinstance(cell, str) and test(cell)
+
+    is_packed, is_transcript = mostly(_holds_messages), mostly(_TRANSCRIPT.match)
+
+    def content(cell: Cell) -> Content:
+        if is_packed(cell) and isinstance(cell := unpacked(cell), str):
+            raise InputError("The list of chat messages is cut off or malformed. Correct it.")
+        if is_chat(cell) or is_message(cell):
+            return read_turns(cell if isinstance(cell, list) else [cell])
+        text = field_text(cell)
+        return transcript_turns(text) if field == "response" and is_transcript(text) else text
+
+    contents = table.convert(column.name, cells, content)
+    if any(isinstance(item, list) for item in contents):
+        ending = "; what follows the user's last turn is the response" * (field == "response")
+        table.notes.append(f"Read {shown(column.name)} as a conversation{ending}.")
+    return contents
+
+
+def _holds_messages(text: str) -> bool:
+    cell = unpacked(text)
+    is_reply = is_message(cell) and follow(cell, ["role"]) == "assistant"
+    return is_reply or is_chat(cell) or bool(_CHAT_AS_TEXT.match(text))
+
+
+def _look_inside(table: Table, column: Column, field: str) -> Column:
+    """For cells such as {"model": ..., "answer": ...}, the one key with a fitting name."""
+    objects = [cell for cell in column.cells(table) if not is_blank(cell)]
+    if not objects or not isinstance(objects[0], dict) or is_message(objects[0]):
+        return column
+    keys = [name for name in objects[0] if name == "content" or could_be(field, name)]
+    if len(keys) != 1 or not all(isinstance(cell, dict) and keys[0] in cell for cell in objects):
+        return column
+    inner = Column(column.header, (*column.path, keys[0]))
+    table.notes.append(f"Read only {shown(inner.name)} of the objects in {shown(column.name)}.")
+    return inner
 
 
 def _raters_by_column(
@@ -152,7 +253,7 @@ def _raters_by_column(
     return raters
 
 
-def _extra_names(
+def _other_columns(
     table: Table, chosen: Mapping[str, Column], mapped: Mapping[str, str]
 ) -> dict[str, str]:
     """The name in `Row.extra` of each column that is no field. Notes what became of them all."""
@@ -161,13 +262,7 @@ def _extra_names(
         sources["context"] += f" followed by {shown(joined.name)}"
     table.notes.append(f"Read {', '.join(f'{f} from {name}' for f, name in sources.items())}.")
     used = {c.header for f, c in chosen.items() if f not in ("input", "rater") and not c.path}
-    # Under a field's name, an extra column would pass for that field in `Row.to_dict`.
-    reserved = set(FIELDS) - {*RANKED, "rater", "raters"}
-    names = {
-        name: f"original_{name}" if name in reserved else any_text(name)
-        for name in table.columns
-        if name not in used
-    }
+    names = {name: any_text(name) for name in table.columns if name not in used}
     if names:
         table.notes.append(f"Kept as extra columns: {listed(list(names.values()))}.")
     for field in ("context", "response", "rating", "winner"):
@@ -200,18 +295,6 @@ def _ids(table: Table, column: Column | None, raters: Sequence[str] = ()) -> lis
                 "are by different raters, add --map rater=COLUMN. To number them: --map id=",
             )
     return ids
-
-
-def _note_lookalikes(
-    table: Table, field: str, texts: Sequence[str | None], simplify: Callable[[str], str]
-) -> None:
-    """Rows are grouped by exact text, so a slip of the keyboard makes two groups of one."""
-    first: dict[str, str] = {}
-    spelling = {t: first.setdefault(simplify(t), t) for t in dict.fromkeys(texts) if t}
-    table.note_rows(
-        f"A {field} is nearly the same as an earlier one, but counts as another",
-        (text and spelling[text] != text for text in texts),
-    )
 
 
 def _shuffled_if_one_sided(

@@ -8,18 +8,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from voirdire.data.files.table import (
-    HEADER_SEARCH_ROWS,
-    Cell,
-    Flawed,
-    Number,
-    Reading,
-    check_limit,
-    find_header,
-    listed,
-    shown,
-    to_cell,
-)
+from voirdire.data.files.cells import Cell, Flawed, Number, check_limit, listed, shown, to_cell
+from voirdire.data.files.table import HEADER_SEARCH_ROWS, Reading, find_header
+from voirdire.errors import InputError
 
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
@@ -27,7 +18,7 @@ _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 
 def read_xlsx(data: bytes, member: Callable[[str], bytes], reading: Reading) -> list[list[Cell]]:
-    """The cells of the first visible sheet that has a header, so a cover sheet is passed over."""
+    """The cells of the chosen sheet, or of the first visible one that has a header."""
     import openpyxl
 
     def merit(sheet: Any) -> tuple[bool, int, bool]:
@@ -37,8 +28,12 @@ def read_xlsx(data: bytes, member: Callable[[str], bytes], reading: Reading) -> 
 
     with warnings.catch_warnings(action="ignore"):  # of styles that openpyxl cannot keep
         sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
-        sheet: Any = max(sheets, key=merit)
-        markup = member(sheet._worksheet_path)  # the streaming mode does not report merged cells
+        titles = [sheet.title for sheet in sheets]
+        if reading.rows_at not in (None, *titles):
+            raise InputError(f"--rows-at names no sheet. The sheets are {listed(titles)}.")
+        sheet: Any = max((s for s in sheets if reading.rows_at in (None, s.title)), key=merit)
+        # The streaming mode does not report merged cells.
+        markup = member(sheet._worksheet_path)
         grid = [list(map(_value, row)) for row in _rows(sheet)]
         if _FORMULA.search(markup):
             written = openpyxl.load_workbook(io.BytesIO(data), read_only=True)[sheet.title]
@@ -49,13 +44,9 @@ def read_xlsx(data: bytes, member: Callable[[str], bytes], reading: Reading) -> 
     while grid and not grid[-1]:
         grid.pop()
     _fill_merged(grid, _MERGED.findall(markup))
-    others = [other.title for other in sheets if other is not sheet]
-    unread = f", and not {listed(others)}; to read another, move it to the front" if others else ""
-    reading.notes += [
-        f"Read the sheet {shown(sheet.title)}{unread}.",
-        "Hidden rows are read too, a merged cell in each of its rows, formulas as their saved "
-        "results, dates in ISO form, and numbers as they are stored, so 50% is 0.5.",
-    ]
+    others = [title for title in titles if title != sheet.title]
+    unread = f", and not {listed(others)}; --rows-at chooses another" if others else ""
+    reading.notes.append(f"Read the sheet {shown(sheet.title)}{unread}.")
     return grid
 
 
@@ -71,7 +62,7 @@ def _rows(sheet: Any) -> Iterator[Any]:
 def _value(stored: Any) -> Cell:
     value = stored.value
     if stored.data_type == "e":
-        return Flawed(str(value), f"The cell shows the error {value!r}. Correct it or clear it.")
+        return Flawed(value)
     if value is None or isinstance(value, str):
         return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value or "")
     if isinstance(value, bool):
@@ -90,12 +81,7 @@ def _mark_unsaved(grid: list[list[Cell]], results: Any, formulas: Any) -> None:
         for position, (stored, written) in enumerate(zip(stored_row, written_row, strict=True)):
             # The type "str" without a value is a result of "".
             if written.data_type == "f" and stored.value is None and stored.data_type != "str":
-                formula = str(getattr(written.value, "text", written.value))
-                row[position] = Flawed(
-                    formula,
-                    f"The formula {shown(formula)} has no saved result. Open the workbook in a "
-                    "spreadsheet program and save it, or store the cell as text.",
-                )
+                row[position] = Flawed(getattr(written.value, "text", written.value))
 
 
 def _fill_merged(grid: list[list[Cell]], ranges: list[bytes]) -> None:
