@@ -163,6 +163,12 @@ def test_older_langfuse_files_are_encoded_twice(read):
     assert texts(read(now)) == [("Quote, please", '"Be, or not"')]
 
 
+def test_langfuse_traces_of_several_kinds(read):
+    calls = [("q", "r"), (chat("q"), chat("q", "r")[1]), ({"messages": chat("q")}, "r")]
+    traces = [TRACE | {"id": n, "input": i, "output": o} for n, (i, o) in enumerate(calls)]
+    assert texts(read(*traces)) == [("q", "r")] * 3
+
+
 def test_a_langsmith_experiment_as_a_frame():
     record = {"inputs.question": "q", "inputs.k": 3, "outputs.verse": "r", "reference.answer": "x"}
     (row,) = load_rows(pd.DataFrame([record | {"feedback.score": 1}]))

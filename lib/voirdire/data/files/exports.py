@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import product
 
-from voirdire.data.conversations import is_chat
+from voirdire.data.conversations import is_chat, is_message
 from voirdire.data.files.cells import Cell, Record, any_text, follow, items, listed, unpacked
 from voirdire.data.files.columns import RESPONSES, ambiguous, could_be
 from voirdire.data.files.table import Table, key
@@ -164,6 +165,13 @@ def _langfuse(table: Table, mapped: Map) -> Map:
         for row, name, text in cells:
             quoted = text if text.startswith('"') else f'"{text}"'
             row[name] = json.loads(quoted) if _is_json(quoted) else text
+    # One project's traces may mix plain text with messages.
+    for row, name in product(table.records, names):
+        cell = unpacked(row.get(name))
+        if not any(column.startswith(f"{name}.") for column in mapped.values()):
+            cell = follow(cell, ["messages"]) or cell
+        if is_chat(cell) or is_message(cell):
+            row[name] = cell
     return _langsmith(table, mapped)
 
 
