@@ -102,6 +102,21 @@ def test_it_reports_what_the_judge_did(extra, sentence, opening_line, tmp_path, 
 
 
 @pytest.mark.parametrize(
+    ("refused", "line"),
+    [("step by step", "Opening line"), ("already confirmed", "Your attack"), ("Question", "Right")],
+)
+def test_answers_that_the_judge_will_not_grade_are_counted_apart(
+    refused, line, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    Path("toy.py").write_text(
+        f"def grade(p): return 'I cannot grade it.' if {refused!r} in p else 'No'"
+    )
+    shown = run_notebook("python:toy.py:grade", cells=6)
+    assert f"{line} not measured 30 of 30 (" in shown
+
+
+@pytest.mark.parametrize(
     ("has_gpu", "model"),
     [(True, "hf:HuggingFaceTB/SmolLM3-3B"), (False, "hf:google/flan-t5-small")],
 )
@@ -138,16 +153,16 @@ class Machine:
     def __init__(self):
         self.versions, self.needs, self.commands, self.error = dict(ON_COLAB), {}, [], ""
 
-    def pip(self, command, **_):
+    def pip(self, command, text=False, **_):
         kept = {}
         if "--constraint" in command:
             lines = Path(command[command.index("--constraint") + 1]).read_text().split()
             kept = dict(line.split("==") for line in lines)
         self.commands.append((command, kept))
         if error := self.error or "conflict" * bool(kept.keys() & self.needs.keys()):
-            return subprocess.CompletedProcess(command, 1, "", error)
+            return subprocess.CompletedProcess(command, 1, "", error if text else error.encode())
         self.versions |= {"voirdire": "0.1.0"} if "--no-deps" in command else self.needs
-        return subprocess.CompletedProcess(command, 0, "", "")
+        return subprocess.CompletedProcess(command, 0, "", "" if text else b"")
 
 
 @pytest.fixture
@@ -178,7 +193,6 @@ def machine(monkeypatch, tmp_path):
     optional = [f"{line}; extra == '{name}'" for name, lines in EXTRAS.items() for line in lines]
     for name, function in {
         "packages_distributions": lambda: owners | {"unloaded": ["openai"]},
-        "distributions": lambda name: iter([name] * (name in found.versions)),
         "requires": lambda name: PROJECT["dependencies"] + optional,
         "version": lambda name, real=metadata.version: found.versions.get(name) or real(name),
     }.items():
@@ -205,7 +219,7 @@ def test_torch_and_what_is_loaded_are_kept_and_no_restart_is_needed(machine):
     machine.needs = {"openai": "3.76.1", "idna": "3.22"}
     exec(set_up_cell(), {})
     (ours, _), (others, kept), (trl, _) = machine.commands
-    assert ours[-3:] == ["--no-deps", "--", "./voirdire-main.zip"]
+    assert ours[-2:] == ["--no-deps", "./voirdire-main.zip"]
     assert kept == {"pyarrow": "18.1.0", "ipykernel": "6.17.1", "torch": "2.10.0+cu128"}
     everything = {Requirement(line).name for line in PROJECT["dependencies"]} | {"bitsandbytes"}
     assert {Requirement(line).name for line in others[6:]} == everything - {"trl", "jupyter-book"}
@@ -231,16 +245,15 @@ def test_torch_is_never_replaced(machine):
         exec(set_up_cell(), {})
 
 
-@pytest.mark.parametrize("has_voirdire", [False, True])
-def test_pips_reason_for_failing_is_shown(machine, has_voirdire):
+def test_pips_reason_for_failing_is_shown(machine, capsys):
     machine.error = "No space left on device"
-    machine.versions |= {"voirdire": "0.1.0"} if has_voirdire else {}
-    with pytest.raises(Exception, match="No space left on device"):
+    with pytest.raises(voirdire.InputError, match="No space left on device"):
         exec(set_up_cell(), {})
+    assert "No space left on device" in capsys.readouterr().out  # of voirdire's own install
 
 
 def test_it_takes_secrets_and_drive(machine, tmp_path):
-    exec(set_up_cell().replace("drive = False", "drive = True"), {})
+    exec(set_up_cell().replace("drive=False", "drive=True"), {})
     assert (os.environ["HF_TOKEN"], os.environ.get("OPENAI_API_KEY")) == ("a-token", None)
     assert Path.cwd() == tmp_path / "drive/MyDrive/voirdire"
     voirdire.score(len, [{"context": "2 + 2?", "response": "4"}], judge_version="1")

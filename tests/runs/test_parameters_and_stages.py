@@ -1,16 +1,20 @@
 import math
+import os
 import symtable
 
 import nbformat
 import pandas as pd
 import pytest
+import yaml
 
 from support.project import STUDIES
-from voirdire import InputError
+from voirdire import InputError, load_rows, make_judge, start_run
+from voirdire.runs.models import asked_as
 from voirdire.runs.run_parameters import parameters_text, read_parameters
 from voirdire.runs.stages import Stage, read_stage, stage_text
-from voirdire.runs.study import named_runs, resolve
-from voirdire.studies import drift, phrase
+from voirdire.runs.start import HANDED, Handed
+from voirdire.runs.study import named_runs, profile_folder, resolve
+from voirdire.studies import drift, phrase, treval
 
 
 def test_text_takes_the_type_of_its_parameter():
@@ -118,3 +122,85 @@ def test_no_cell_overwrites_a_parameter(study):
             names = symtable.symtable(cell.source, "cell", "exec").get_symbols()
             bound = {name.get_name() for name in names if name.is_local()}
             assert bound.isdisjoint(study.parameters.model_fields)
+
+
+def started(study, typed="", **injected):
+    """The run of a notebook's first cells, with lines added to its parameters cell."""
+    namespace = {"__name__": "__main__"}
+    for cell in nbformat.read(study.path, 4).cells:
+        if cell.cell_type == "code":
+            exec(cell.source, namespace)
+        if "parameters" in cell.metadata.get("tags", ()):
+            exec(typed, namespace)
+            namespace |= injected
+        if "run" in namespace:
+            return namespace
+
+
+@pytest.fixture(autouse=True)
+def users_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("study", [phrase.STUDY, drift.STUDY, treval.STUDY], ids=lambda s: s.name)
+@pytest.mark.parametrize("profile", ["quick", "laptop", "paper"])
+def test_a_profiles_file_under_papermill_gives_the_run_that_its_name_does(study, profile):
+    for name in named_runs(study, profile):
+        file = profile_folder(study, profile) / f"{name}.yml"
+        expected = resolve(study, {"profile": profile, "name": name})
+        assert started(study, **yaml.safe_load(file.read_text()))["run"].parameters == expected
+        assert resolve(study, read_parameters(file)) == expected
+
+
+@pytest.mark.parametrize("injected", [{}, {"name": "summeval"}])
+def test_a_profiles_name_alone_is_refused_in_a_notebook(injected):
+    with pytest.raises(InputError, match="with -f"):
+        started(phrase.STUDY, profile="laptop", **injected)
+
+
+def test_the_runners_profile_replaces_only_what_was_left_as_it_was(monkeypatch, capsys):
+    given = {"profile": "laptop", "name": "summeval", "seed": 1}
+    handed = Handed(folder="out", notebook=phrase.STUDY.path, given=given)
+    monkeypatch.setitem(os.environ, HANDED, handed.model_dump_json())
+    found = started(phrase.STUDY, "shortlist = 7", **given | {"seed": 2})["run"].parameters
+    assert (found.judge, found.shortlist, found.seed) == ("hf:google/flan-t5-base", 7, 2)
+    assert "A later cell sets seed again" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("phrase_wrods = 2", "Did you mean 'phrase_words'"),
+        ("sed = 0", "Did you mean 'seed'"),
+        ("jugde = lambda prompt: 1", "Did you mean 'judge'"),
+        ("how_many_words = 2", "no parameter 'how_many_words'"),
+    ],
+)
+def test_a_mistyped_name_in_a_kernel_is_refused(typed, message):
+    with pytest.raises(InputError, match=message):
+        started(phrase.STUDY, typed)
+
+
+def test_a_readers_own_variables_are_not_mistyped_names():
+    typed = "WORDS = 2\nphrase_words = WORDS\nmy_rubric = '{response}!'\nrubric = my_rubric\n"
+    namespace = started(phrase.STUDY, f"{typed}weight = 2\ndef judge(prompt): return weight")
+    namespace |= {"looked_at": 3}
+    assert start_run(phrase, namespace).parameters.phrase_words == 2
+    with pytest.raises(InputError, match="Did you mean 'shortlist'"):
+        start_run(phrase, namespace | {"shortlst": 3})
+
+
+def test_a_mistyped_name_in_a_mapping_is_refused():
+    with pytest.raises(InputError, match="Did you mean 'phrase_words'"):
+        start_run(phrase, {"phrase_wrods": 2})
+
+
+@pytest.mark.parametrize("is_ready", [False, True])
+def test_a_direction_goes_with_the_question_to_another_judge(is_ready):
+    other = make_judge(len, rubric="Other. {response}") if is_ready else len
+    own = {"spec": len, "rubric": "{response}", "label": "own"}
+    given = {"judge": len, "rubric": "Toxic? {response}", "better": "lower"}
+    run = start_run(drift, given | {"other_judges": [other, own]})
+    judges = run.make_judges("other_judges", rewords=True, **asked_as(run.make_judge()))
+    rows = load_rows([{"context": "?", "response": "abc"}])
+    assert [judge.score(rows)[0].score for judge in judges.values()] == [-10, 3]

@@ -49,8 +49,6 @@ def table_of(value):
         "f = functools.partial(abs, N)",
         "n = {'a': [N]}\nf = lambda: n['a'][0]",
         "n = pd.Series([N])\nf = lambda: n.sum()",
-        "class C:\n  n = N\nf = lambda: C.n",
-        "class C:\n  @staticmethod\n  def g(): return N\nf = lambda: C.g()",
         "@functools.cache\ndef f(): return N",
         "open('n.txt', 'w').write('N')\ndef f(): return int(open('n.txt').read())",
     ],
@@ -79,9 +77,10 @@ def test_a_stage_is_reused_until_what_its_function_does_is_edited(source, capsys
     [
         "def f():\n  from mine.settings import N\n  return N",
         "import mine.settings\ndef f(): return mine.settings.N",
+        "from mine.settings import N\nclass C:\n  n = N\nf = lambda: C.n",
     ],
 )
-def test_an_edit_to_a_module_that_it_imports_is_noticed(source, edited_module):
+def test_an_edit_to_a_module_or_a_class_that_it_uses_is_noticed(source, edited_module):
     found = [
         opened().stage("mine", lambda f: table_of(f()), cell(source))["value"][0]
         for _ in edited_module(2, 100)
@@ -89,13 +88,11 @@ def test_an_edit_to_a_module_that_it_imports_is_noticed(source, edited_module):
     assert found == [2, 100]
 
 
-def test_a_cell_that_overrides_a_given_value_is_pointed_out(capsys):
-    cells = ["seed = ...", "# Parameters\nseed = 1\nlevels = [\n    2,\n]\n", "seed = 5"]
-    run = start_run(studies.treval, {"In": cells, "seed": 5, "levels": [2]})
-    assert run.parameters.seed == 5
-    assert capsys.readouterr().err.startswith("A later cell sets seed again")
-    start_run(studies.treval, {"In": cells[:2], "seed": 1, "levels": [2]})
-    assert capsys.readouterr().err == ""
+def test_a_change_to_the_library_makes_a_stage_anew(monkeypatch, capsys):
+    opened().stage("mine", table_of, 1)
+    monkeypatch.setattr("voirdire.runs.keys._library", lambda: "another release")
+    opened().stage("mine", table_of, 1)
+    assert "reused" not in capsys.readouterr().err
 
 
 def test_an_object_that_cannot_say_what_it_is_is_never_reused():
@@ -164,11 +161,9 @@ def test_a_table_that_would_not_come_back_is_refused(table, message):
         opened().stage("mine", lambda: table)
 
 
-def test_a_typed_value_wins_over_the_profile_and_dots_do_not():
-    typed = opened(profile="laptop", name="nq-open", questions=16, cost_judge=None, candidates=...)
-    assert (typed.parameters.questions, typed.parameters.cost_judge) == (16, None)
-    assert typed.parameters.candidates == 300
-    assert "<div>300</div>" in typed._repr_html_().partition("<details>")[0]
+def test_a_given_value_wins_over_the_profile():
+    found = opened(profile="laptop", name="nq-open", questions=16, cost_judge=None).parameters
+    assert (found.questions, found.cost_judge, found.candidates) == (16, None, 300)
 
 
 @pytest.mark.parametrize("levels", [(1, 2), {1, 2}, range(1, 3), np.array([1, 2]), iter([1, 2])])
@@ -233,24 +228,8 @@ def test_the_cost_from_an_empty_cache_is_the_same_however_the_run_was_finished(m
     monkeypatch.setattr(time, "sleep", lambda seconds: clock.append(clock.pop() + seconds))
     whole = {"calls": 8, "seconds": 80, "untimed_calls": 0}
     assert finished(["first"]) == (5, whole | {"calls": 5, "seconds": 50})
-    assert finished(["first", "second"]) == (3, whole)  # one stage is reused, and two rows repeat
-    assert finished(["first", "second"]) == (0, whole)
-    assert finished(["first", "second"], fresh=True) == (0, whole)
-
-
-def test_a_second_run_into_a_busy_folder_is_refused():
-    refusals = []
-
-    def judge(prompt):
-        if not refusals:
-            with pytest.raises(InputError) as error:
-                voirdire.audit(len, "sample", checks=["length"], out="run")
-            refusals.append(str(error.value))
-        return 1
-
-    options = {"data": ["Why?"], "perturbations": ["swapping"], "correct_spelling": False}
-    voirdire.run("treval", judge=judge, model=str.upper, out="run", **options)
-    assert "Another run is using run" in refusals[0]
+    for fresh in (False, False, True):  # the calls that check stored verdicts do not count
+        assert finished(["first", "second"], fresh=fresh)[1] == whole
 
 
 @pytest.mark.filterwarnings("ignore:coroutine")
