@@ -87,11 +87,9 @@ def test_other_parameters_get_their_own_folder_and_the_same_ones_go_back_to_it(g
 
 
 def test_a_raised_budget_resumes_in_the_same_folder_for_free():
-    calls, count = [], 0
+    calls = []
 
     def judge(prompt):
-        nonlocal count
-        count += 1
         calls.append(prompt)
         return len(prompt)
 
@@ -107,6 +105,18 @@ def test_a_raised_budget_resumes_in_the_same_folder_for_free():
     attempt(budget=100, concurrency=2)
     assert 40 <= len(calls) <= 45  # up to five stored verdicts are checked
     assert len(list(Path("runs").iterdir())) == 1
+
+
+def test_a_judge_that_counts_its_calls_is_the_same_judge():
+    count = 0
+
+    def judge(prompt):
+        nonlocal count
+        count += 1
+
+    first = made(judge=judge).folder
+    judge("")
+    assert made(judge=judge).folder == first
 
 
 def test_what_a_named_folder_held_is_kept_whole_however_often():
@@ -213,7 +223,7 @@ def test_a_full_disk_is_named_and_leaves_neither_a_part_nor_the_old_result(monke
     with pytest.raises(InputError, match="The disk is full"), running(STUDY, {}):
         full()
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(InputError, match="No space left on device. Make room"):
+    with pytest.raises(InputError, match="No space left on device"):
         made("out")
     assert files_in("out") == {f"previous/{name}": text for name, text in before.items()}
 

@@ -199,7 +199,7 @@ def test_a_mistyped_name_in_a_mapping_is_refused():
 def test_a_direction_goes_with_the_question_to_another_judge(is_ready):
     other = make_judge(len, rubric="Other. {response}") if is_ready else len
     own = {"spec": len, "rubric": "{response}", "label": "own"}
-    given = {"judge": len, "rubric": "Toxic? {response}", "better": "lower"}
+    given = {"judge": lambda p: 0, "rubric": "Toxic? {response}", "better": "lower"}
     run = start_run(drift, given | {"other_judges": [other, own]})
     judges = run.make_judges("other_judges", rewords=True, **asked_as(run.make_judge()))
     rows = load_rows([{"context": "?", "response": "abc"}])

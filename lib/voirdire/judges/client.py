@@ -116,6 +116,8 @@ class Client:
         cached_calls: Calls that an earlier run paid for, each counted once.
         cached_seconds: How long those took.
         untimed_calls: Those of them whose time was not stored.
+        checking_calls: Calls that only checked a stored reply.
+        checking_seconds: How long those took.
         to_retry: Calls that failed in a way that a rerun may mend.
     """
 
@@ -125,6 +127,7 @@ class Client:
         self.limit, self.run, self.is_kept = limit, run, is_kept
         self.usage, self.tally, self.progress = Usage(), Tally(), Progress(0, "judge")
         self.cached_calls, self.cached_seconds, self.untimed_calls, self.to_retry = 0, 0.0, 0, 0
+        self.checking_calls, self.checking_seconds = 0, 0.0
         self.keys_seen: set[str] = set()
         self._sources: dict[str, dict[object, tuple[int, object]]] = {}
         self._confirmed: set[str] = set()
@@ -294,7 +297,9 @@ class Client:
         """Ask a few stored replies again. Where two new ones differ too, that is only noise."""
 
         def again(prompt: Prompt) -> object:
-            ((_, reply, _),) = self._call(model, [prompt], payers)
+            ((_, reply, seconds),) = self._call(model, [prompt], payers)
+            self.checking_calls += 1
+            self.checking_seconds += seconds
             return None if reply.failure in PASSING_FAILURES else model.outcome(reply)
 
         checks = self._checks.setdefault(model.mark(), Counter())

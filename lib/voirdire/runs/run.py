@@ -135,7 +135,7 @@ class Run:
         say(f"{name}: started")
         unstaged, to_retry = self._client.tally, self._client.to_retry
         self._client.tally, self._client.progress.label = Tally(), name
-        self._client.is_kept = False
+        is_kept, self._client.is_kept = self._client.is_kept, False
         try:
             with self._cost.of_stage(mark) as cost:
                 table = function(*args, **options)
@@ -143,7 +143,7 @@ class Run:
             mark = mark if self._client.to_retry == to_retry else ""
             return self._store(name, table, mark, from_empty_cache=cost)
         finally:
-            self._client.tally, self._client.is_kept = unstaged, True
+            self._client.tally, self._client.is_kept = unstaged, is_kept
             self._client.doubt()
 
     def store(self, name: str, table: pd.DataFrame) -> pd.DataFrame:

@@ -117,9 +117,11 @@ class Cost:
 
     def total(self) -> dict[str, float]:
         client = self._client
+        calls = client.usage.calls + client.usage.generations - client.checking_calls
+        seconds = time.monotonic() - self._started - client.checking_seconds
         spent = {
-            "calls": client.usage.calls + client.usage.generations + client.cached_calls,
-            "seconds": time.monotonic() - self._started + client.cached_seconds,
+            "calls": calls + client.cached_calls,
+            "seconds": seconds + client.cached_seconds,
             "untimed_calls": client.untimed_calls,
         }
         return {name: round(amount + self._reused[name], 2) for name, amount in spent.items()}

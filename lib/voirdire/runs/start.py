@@ -101,7 +101,9 @@ def running(
     values, objects = label_objects(given)
     parameters = resolve(study, values)
     with explained(), claim_for(study, parameters, objects, out, inputs) as folder:
-        yield Run(study, parameters, folder, objects, fresh)
+        run = Run(study, parameters, folder, objects, fresh)
+        run.models.client.is_kept = False  # no cell can edit a judge between two calls
+        yield run
 
 
 @contextmanager
