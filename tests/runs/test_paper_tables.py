@@ -1,6 +1,5 @@
 """The paper profile's tables, with tiny models and the sample swapped in."""
 
-import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -29,8 +28,8 @@ def users_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def in_this_process(monkeypatch):
-    def run(study, parameters, folder, fresh):
-        return voirdire.run(study.name, out=folder, **parameters.model_dump())
+    def run(study, parameters, root):
+        return voirdire.run(study.name, **parameters.model_dump())
 
     monkeypatch.setattr(paper_tables, "run_in_kernel", run)
 
@@ -105,12 +104,11 @@ def test_a_key_alone_reaches_no_model_that_openai_does_not_serve(monkeypatch):
 @pytest.mark.parametrize("lost", ["hf:x/a", "hf:x/b"])
 @pytest.mark.parametrize("error", [voirdire.InputError, voirdire.VoirdireError])
 def test_a_model_that_fails_costs_only_its_own_cells(monkeypatch, lost, error):
-    def run(study, parameters, folder, fresh):
-        shutil.rmtree(folder, ignore_errors=True)
+    def run(study, parameters, root):
         if lost in parameters.other_judges:
             raise error("It is gone.")
-        shutil.copytree(recorded_runs("phrase-attack")["continuity"].folder, folder)
         finished.append(parameters.other_judges)
+        return recorded_runs("phrase-attack")["continuity"].result
 
     finished = []
     monkeypatch.setattr(paper_tables, "run_in_kernel", run)

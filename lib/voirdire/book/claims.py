@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict
 
 from voirdire.book.measures import Measure, Published, facts_of, filled
 from voirdire.metrics.intervals import MOST_FAILED, Estimate, format_number
-from voirdire.runs.parameters import recorded_folders
 from voirdire.runs.run import Replay
+from voirdire.runs.study import recorded_folders
 from voirdire.storage import book_source
 from voirdire.studies import recorded_runs
 

@@ -20,9 +20,9 @@ from voirdire.metrics.intervals import Estimate, format_number
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_run
 from voirdire.runs.execute import run_in_kernel
-from voirdire.runs.parameters import default_folder, resolve
 from voirdire.runs.run import Replay
 from voirdire.runs.run_parameters import Role, RunParameters, label_of, spec_of
+from voirdire.runs.study import resolve
 from voirdire.storage import refusing_unwritable, write_atomically
 from voirdire.studies import open_run
 from voirdire.studies.registry import Study
@@ -226,7 +226,7 @@ def make_tables(plan: Plan, runs: Path, out: Path) -> tuple[list[Path], list[str
 def _make_run(plan: Plan, name: str, runs: Path, skipped: list[str]) -> Replay | None:
     """The run with as many of its optional models as work. `skipped` gains why each did not."""
     asked, needs = plan.runs[name], needs_of(plan.runs[name], plan.memory)
-    folder, blocked = default_folder(plan.study, asked, runs), [n for n in needs if n.obstacle]
+    blocked = [need for need in needs if need.obstacle]
     for need in blocked:
         verb = "Left out of" if need.optional else "Skipped"
         skipped.append(f"{verb} {name}: {need.spec} {need.obstacle}.")
@@ -235,28 +235,29 @@ def _make_run(plan: Plan, name: str, runs: Path, skipped: list[str]) -> Replay |
     gone = {need.spec for need in blocked}
     optional = sorted({need.spec for need in needs if need.optional} - gone)
 
+    results = []
+
     def error_without(specs: Iterable[str]) -> VoirdireError | None:
-        say(f"Running {folder.name}")
+        say(f"Running {plan.study.name}-{asked.name}")
         try:
-            run_in_kernel(plan.study, without(asked, {*gone, *specs}), folder, fresh=False)
+            results.append(run_in_kernel(plan.study, without(asked, {*gone, *specs}), root=runs))
         except VoirdireError as error:  # a kernel that was killed for want of memory, too
             return error
         return None
 
     error = error_without([])
-    # Finished stages are reused, so adding the models one by one costs little. But each try would
+    # Verdicts are cached, so adding the models one by one costs little. But each try would
     # spend a budget anew.
     if error and optional and asked.budget is None and not (error := error_without(optional)):
         for place, spec in enumerate(optional):
             if error := error_without(optional[place + 1 :]):
                 skipped.append(f"Left out of {name}: {spec}. {error}")
                 gone.add(spec)
-        if error:  # the last try failed, and so left no result
-            error = error_without([])
-    if error:
+    if not results:
         skipped.append(f"Skipped {name}: {error}")
         return None
-    return open_run(folder)
+    assert results[-1].folder
+    return open_run(results[-1].folder)
 
 
 def _line(cell: Cell, run: Replay | None, note: str) -> dict[str, Any]:
