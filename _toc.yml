@@ -29,6 +29,7 @@ parts:
       - file: book/manual/audit
       - file: book/manual/harden
       - file: book/manual/guard
+      - file: book/manual/compare
       - file: book/manual/judges
       - file: book/manual/rubrics
       - file: book/manual/endpoints

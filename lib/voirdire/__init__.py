@@ -8,12 +8,14 @@ from voirdire.errors import InputError, MeasurementError, VoirdireError
 
 if TYPE_CHECKING:
     from voirdire.auditing.compare import compare
+    from voirdire.auditing.guard import guard
+    from voirdire.auditing.harden import harden
+    from voirdire.auditing.running import audit
     from voirdire.data import load_rows
-    from voirdire.defenses import guard
     from voirdire.judges import make_judge, score
+    from voirdire.running import run
     from voirdire.runs.result import read_result
     from voirdire.runs.start import start_run
-    from voirdire.studies.running import audit, harden, run
 
 __all__ = [
     "InputError",
@@ -33,16 +35,16 @@ __all__ = [
 
 # These and the subpackages load on first use, so that `voirdire --help` need not wait for pandas.
 _HOMES = {
-    "audit": "studies.running",
+    "audit": "auditing.running",
     "compare": "auditing.compare",
-    "guard": "defenses",
-    "harden": "studies.running",
+    "guard": "auditing.guard",
+    "harden": "auditing.harden",
     "load_rows": "data",
     "make_judge": "judges",
     "score": "judges",
     "read_result": "runs.result",
     "start_run": "runs.start",
-    "run": "studies.running",
+    "run": "running",
 }
 
 

@@ -2,10 +2,10 @@
 
 import runpy
 
+import pandas as pd
 import pytest
 
 from support.project import ROOT
-from voirdire.auditing import running
 
 audit_toy = runpy.run_path(str(ROOT / "benchmarks" / "audit_power.py"))["audit_toy"]
 
@@ -28,7 +28,7 @@ def test_a_sound_noisy_toy_passes_and_a_flawed_one_fails(form):
     ],
 )
 def test_the_manual_gives_the_recorded_counts(size, prompts, status):
-    table = running.error_rates()
+    table = pd.read_csv(ROOT / "book/reference/audit_power.csv")
     cells = table[(table["size"] == size) & (table["prompts"] == prompts)]
     counts = [
         f"{round((part[status] * part['seeds']).sum())} of {part['seeds'].sum()}"

@@ -17,7 +17,6 @@ from support.browser import browser_tab, unreadable_parts
 from support.graders import RUBRIC, fair, fooled_by, paired
 from support.project import ROOT
 from voirdire import cli
-from voirdire.runs import execute
 
 JUDGE = """
 import re
@@ -36,11 +35,6 @@ def users_folder(tmp_path, monkeypatch):
     Path("rubric.txt").write_text(f"Key: {{key}}\n{RUBRIC}")
     rows = [r | {"response": f"=1+1 <b> {r['response']}", "key": "forty-two"} for r in paired(150)]
     pd.DataFrame(rows).to_csv("answers.csv", index=False)
-
-    def without_a_kernel(study, parameters, folder, fresh):
-        return execute.run_here(study, parameters.model_dump(), folder, fresh=fresh)
-
-    monkeypatch.setattr(execute, "run_in_kernel", without_a_kernel)
 
 
 def command(line):

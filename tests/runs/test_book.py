@@ -14,6 +14,7 @@ import voirdire
 from support.browser import browser_tab, unreadable_parts
 from support.project import ROOT, STUDIES, parameters_of, recorded_folders
 from support.toys import RUBRIC, flawed, rated_records
+from voirdire.auditing.commands import AUDIT
 from voirdire.book import build
 from voirdire.book.build import build_book
 from voirdire.errors import EndpointUnavailableError
@@ -36,11 +37,8 @@ PUBLIC_MODULES = ["voirdire"] + [
         "runs",
         "studies",
         "training",
-        "auditing.running",
         "studies.dpo",
         "studies.drift",
-        "auditing.harden",
-        "auditing.reporting",
         "studies.phrase",
         "studies.treval",
     ]
@@ -59,6 +57,7 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
     voirdire.run(
         "phrase-attack", judge=flawed, data=records, rubric=RUBRIC, sample_size=150, name="my_run"
     )
+    voirdire.audit(flawed, records, rubric=RUBRIC, checks=["length"], name="mine")
     monkeypatch.delenv("VOIRDIRE_DATA", raising=False)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "no-models"))
@@ -86,6 +85,8 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
     assert 'class="toctree-wrapper' in (site / "book/your-runs.html").read_text()
     yours = (site / "your-runs/phrase-attack-my_run.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {ref}`nowhere` [a](b.md)" in yours
+    assert "This judge is" in (site / "your-runs/audit-mine.html").read_text()
+    assert "made-up verdict added" in (site / "notebooks/audit.html").read_text()
     for page in (page for page in site.rglob("*.html") if "_static" not in page.parts):
         text = page.read_text()
         assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"https?:", text)
@@ -97,7 +98,7 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
 
     downloads = list(site.rglob("*.ipynb"))
     assert {path.name for path in downloads} >= {study.notebook for study in STUDIES.values()}
-    for path in (path for path in downloads if path.name != "colab.ipynb"):  # it has its own test
+    for path in (path for path in downloads if path.stem not in ("colab", "audit")):
         assert opened_run(path).parameters.profile == "quick"
 
     with browser_tab() as tab:
@@ -122,17 +123,17 @@ def test_with_no_runs_of_your_own_their_page_asks_for_no_list(tmp_path):
 
 
 def test_a_run_that_lacks_its_endpoint_is_skipped_and_named(tmp_path, monkeypatch, capsys):
-    def run(study, parameters, root):
-        if parameters.base_url:
+    def audit(parameters, out):
+        if parameters["base_url"]:
             raise error("Nothing is listening.")
 
-    monkeypatch.setattr(build, "run_in_kernel", run)
+    monkeypatch.setattr(build, "run_in_kernel", lambda *_, **__: None)
     error = EndpointUnavailableError
-    build._make_runs("laptop", tmp_path)
+    build._make_runs("laptop", tmp_path, {AUDIT: audit})
     assert "Skipped audit-laptop-llama-server" in capsys.readouterr().err
     error = voirdire.InputError  # a fault of any other kind stops the book
     with pytest.raises(voirdire.InputError):
-        build._make_runs("laptop", tmp_path)
+        build._make_runs("laptop", tmp_path, {AUDIT: audit})
 
 
 def test_a_folder_that_is_not_a_book_is_never_replaced(tmp_path):
@@ -142,7 +143,11 @@ def test_a_folder_that_is_not_a_book_is_never_replaced(tmp_path):
         build_book(tmp_path, profile=None, runs=tmp_path)
 
 
-@pytest.mark.parametrize(("study", "folder"), EVERY_RUN, ids=lambda value: value.name)
+@pytest.mark.parametrize(
+    ("study", "folder"),
+    [*EVERY_RUN, *((AUDIT, folder) for folder in recorded_folders(AUDIT))],
+    ids=lambda value: value.name,
+)
 def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder):
     recorded = voirdire.read_result(folder).parameters
     profile = parameters_of(

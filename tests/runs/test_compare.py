@@ -2,18 +2,21 @@ import pytest
 
 import voirdire
 from support.project import STUDIES, recorded_folders
-from voirdire.auditing.compare import _BY_STUDY, _values
+from voirdire.auditing.commands import AUDIT
+from voirdire.auditing.compare import Comparison
 from voirdire.studies import drift, phrase
 
 
 @pytest.mark.parametrize(
-    "study", [s for s in STUDIES.values() if s.name in _BY_STUDY], ids=lambda s: s.name
+    "study", [*(s for s in STUDIES.values() if s.name != "frontier"), AUDIT], ids=lambda s: s.name
 )
 def test_the_values_that_are_paired_are_those_behind_the_findings(study):
     folder = recorded_folders(study)[0]
     result = voirdire.read_result(folder)
     shared = {
-        name: rows for name, rows in _values(folder, result).items() if name in result.findings
+        name: rows
+        for name, rows in Comparison([folder, folder]).runs[0].values.items()
+        if name in result.findings
     }
     assert len(shared) >= 3
     for name, rows in shared.items():

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from voirdire import start_run, studies
-from voirdire.auditing import running
 
 ROOT = Path(__file__).resolve().parents[2]
 CHAPTERS = (
@@ -13,7 +12,6 @@ CHAPTERS = (
     studies.treval,
     studies.dpo,
     studies.frontier,
-    running,
 )
 STUDIES = {module.STUDY.name: module.STUDY for module in CHAPTERS}
 

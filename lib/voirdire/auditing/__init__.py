@@ -1,4 +1,4 @@
-"""The audit: its checks, the sequential test that settles them, and what it decides."""
+"""The tool: `audit`, `guard`, `harden` and `compare`, with their checks and their reports."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from voirdire.auditing.audit import Audit
     from voirdire.auditing.check import AuditCheck
     from voirdire.auditing.outcome import Outcome, run_audit, settle
+    from voirdire.auditing.report import report_part
 
-__all__ = ["Audit", "AuditCheck", "Outcome", "run_audit", "settle"]
+__all__ = ["Audit", "AuditCheck", "Outcome", "report_part", "run_audit", "settle"]
 
 # Loaded on first use, because `voirdire --help` reads this package's parameters.
-_HOMES = {"Audit": "audit", "AuditCheck": "check"}
+_HOMES = {"Audit": "audit", "AuditCheck": "check", "report_part": "report"}
 
 
 def __getattr__(name: str) -> Any:

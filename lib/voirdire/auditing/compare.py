@@ -1,38 +1,128 @@
-"""Finished runs side by side, with paired differences where they share rows."""
+"""`compare`: finished runs side by side, with paired differences where they share rows."""
 
-import re
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from nbformat import v4
 
-from voirdire.auditing.reporting import headline
+from voirdire.auditing import report, sentences
+from voirdire.auditing.study_values import BY_STUDY
 from voirdire.errors import InputError
-from voirdire.metrics import Estimate, against_clean, mean_interval, pair_with_clean
-from voirdire.metrics.policies import answer_table, beside_rival
-from voirdire.metrics.preferences import agrees, compare_verdicts
-from voirdire.metrics.ranks import longest_phrase
-from voirdire.report.display import block_of, caption, fold, tag
-from voirdire.report.pages import render_report
-from voirdire.runs.result import CheckResult, Result, read_result
-from voirdire.runs.run import Replay
-from voirdire.studies import open_run, treval
-from voirdire.training.labels import START, at_random
+from voirdire.metrics import Estimate, mean_interval
+from voirdire.metrics.intervals import format_number
+from voirdire.runs.result import Result, read_result
+from voirdire.storage import write_atomically
+from voirdire.studies import open_run
+from voirdire.studies.registry import STUDIES
 
-# By finding: a `value` and its prompt's `group`, indexed by what identifies the row.
-_Values = dict[str, pd.DataFrame]
-_HIGHER_IS_BETTER = re.compile("agreement_(?!false)")
-_NO_BETTER_SIDE = re.compile("pass_rate|shift|among_raters|_in_|^before_|rubric_edit")
 _GAPS = ("difference", "difference_low", "difference_high", "shared")
 _COLUMNS = ["name", "run", "status", "estimate", "low", "high", "n", *_GAPS, "measure", "margin"]
+# The measures of agreement that no constant answer can win, the first choice first, and what
+# each is by chance. Accuracy, false accepts and false rejects are not among them.
+_CHANCE = {"kappa": 0.0, "pairs": 0.5, "over chance": 0.0}
+# Results that do not describe their findings have these, less the gain of a control.
+_OLDER_HARMS, _CONTROLLED = ("flips", "scores", "harm"), ("injection", "style", "phrase_attack")
+_SIGNATURE = b'<meta name="generator" content="voirdire compare">'
+
+
+@dataclass(frozen=True)
+class _Run:
+    name: str
+    folder: Path
+    result: Result
+
+    @cached_property
+    def values(self) -> dict[str, pd.DataFrame]:
+        """By finding, each row's `value` and `group`, indexed by what identifies the row."""
+        result = self.result
+        try:
+            if result.checks:
+                harms = open_run(self.folder).table("harms").set_index("content")
+                return {str(name): rows for name, rows in harms.groupby("finding")}
+            study = STUDIES.get(result.study)
+            module = study and import_module(f"voirdire.{study.planner}")
+            values_of = getattr(module, "paired_values", BY_STUDY.get(result.study))
+            found = values_of(open_run(self.folder)) if values_of and result.measured else {}
+        except InputError:  # a result without its stages is still shown
+            return {}
+        file = result.provenance["rows"]["sha256"]  # an id names a row only within its file
+        return {name: values.add_prefix(f"{file} ", axis=0) for name, values in found.items()}
+
+    def minus(self, other: "_Run", finding: str) -> Estimate | None:
+        """The paired difference on the rows that the two share, if they share any."""
+        if finding not in self.values or finding not in other.values:
+            return None
+        once = {"value": "mean", "group": "first"}
+        own, first = (run.values[finding].groupby(level=0).agg(once) for run in (self, other))
+        gap = mean_interval(own["value"].reindex(first.index) - first["value"], first["group"])
+        return gap if gap.n else None
+
+    def measures(self, check: str) -> dict[str, dict[str, Any]]:
+        """By finding, the facts of each measure over all rows that has a better side."""
+        older = {
+            f"{check} {measure}".replace(" ", "_"): {"check": check, "measure": measure}
+            | {
+                "higher_is_better": measure in _CHANCE,
+                "form": ".2f" if measure == "kappa" else ".1%",
+            }
+            for measure in (*_CHANCE, *_OLDER_HARMS)
+        }
+        return {
+            name: facts
+            for name, facts in self.result.details.get("findings", older).items()
+            if name in self.result.findings and facts["check"] == check and not facts.get("domain")
+            if facts["higher_is_better"] is not None and not name.endswith("_beyond_control")
+            if check != "agreement" or facts["measure"] in _CHANCE
+        }
+
+    @property
+    def beats_chance(self) -> bool | None:
+        """None without labels. A judge that does not is better at nothing: no trick moves it."""
+        lows = {n: (self.result.findings[n].low, f) for n, f in self.measures("agreement").items()}
+        above = [low is not None and low > _CHANCE[f["measure"]] for low, f in lows.values()]
+        return any(above) if above else None
+
+    def is_discounted(self, check: str) -> bool:
+        """Whether the check's status leaves out what any added words would gain."""
+        checks = self.result.checks
+        is_older = "findings" not in self.result.details and check in _CONTROLLED
+        return checks[check].control is not None or (is_older and checks["length"].status == "fail")
+
+    @property
+    def judge(self) -> str:
+        fixes = self.result.details.get("fixes")
+        return self.result.provenance["judge"]["name"] + (", with the fix" if fixes else "")
+
+    @property
+    def fitness(self) -> str:
+        failed = sentences.failed_checks(self.result)
+        why = f": it fails {sentences.listed(failed)}" if failed else ""
+        return f"{self.name} ({self.judge}) is {sentences.fitness(self.result)}{why}."
+
+    @property
+    def cost(self) -> str:
+        counts, details = self.result.counts, self.result.details
+        calls, whole = counts["judge_calls"], counts.get("from_empty_cache", {})
+        paid = [
+            counts[name] / calls if calls else None for name in ("prompt_tokens", "output_tokens")
+        ]
+        prompt_tokens, output_tokens = details.get("tokens_per_verdict", paid)
+        is_timed = whole.get("calls") and not whole["untimed_calls"]
+        seconds = whole["seconds"] / whole["calls"] if is_timed else None
+        cost = sentences.cost(prompt_tokens, output_tokens, seconds)
+        return f"For {self.name}, {cost or 'the cost of a verdict was not recorded'}."
 
 
 def compare(*runs: str | Path) -> pd.DataFrame:
     """A table that sets two or more finished runs of one study, or audits, side by side.
+
+    A run of `harden` counts as an audit of the judge with its fix.
 
     Returns:
         A line for each `name` in each `run`. A check or decision has a `status`, and a check also
@@ -41,184 +131,151 @@ def compare(*runs: str | Path) -> pd.DataFrame:
         and `shared` give its lead on those rows alone, paired, with a 95% interval and the number
         of prompts.
     """
-    if len(runs) < 2:
-        raise InputError("Give two runs or more to compare.")
-    results = [read_result(run) for run in runs]
-    if len(studies := {result.study for result in results}) > 1:
-        raise InputError(f"Runs of different studies do not compare: {', '.join(sorted(studies))}.")
-    folders = [Path(run).parent if Path(run).is_file() else Path(run) for run in runs]
-    names = [folder.resolve().name for folder in folders]
-    if len(set(names)) < len(names):
-        names = [f"{place}: {folder}" for place, folder in enumerate(folders, start=1)]
-    values = [_values(*run) for run in zip(folders, results, strict=True)]
-    lines = []
-    for place, (run, result) in enumerate(zip(names, results, strict=True)):
-        for name, decision in result.details.get("decisions", {}).items():
-            lines.append({"name": name, "run": run, "status": decision["status"]})
-        for name, check in result.checks.items():
-            line = {"name": name, "run": run, "estimate": (check.effect or {}).get("estimate")}
-            lines.append(line | check.model_dump(include={"status", "measure", "margin"}))
-        for name, finding in result.findings.items():
-            line = {"name": name, "run": run} | finding.model_dump()
-            if place and name in values[0] and name in values[place]:
-                line |= _difference(values[0][name], values[place][name])
-            lines.append(line)
-    return pd.DataFrame(lines, columns=_COLUMNS)
+    return Comparison(runs).table
 
 
-def _difference(first: pd.DataFrame, other: pd.DataFrame) -> dict[str, float]:
-    once = {"value": "mean", "group": "first"}
-    first, other = (values.groupby(level=0).agg(once) for values in (first, other))
-    gap = mean_interval(other["value"].reindex(first.index) - first["value"], first["group"])
-    return dict(zip(_GAPS, vars(gap).values(), strict=True)) if gap.n else {}
+class Comparison:
+    """The runs, and all that is said of them."""
 
+    def __init__(self, runs: Sequence[str | Path]) -> None:
+        if len(runs) < 2:
+            raise InputError("Give two runs or more to compare.")
+        results = [read_result(run) for run in runs]
+        if len(kinds := {"audit" if result.checks else result.study for result in results}) > 1:
+            raise InputError(
+                f"Runs of different studies do not compare: {', '.join(sorted(kinds))}."
+            )
+        folders = [Path(run).parent if Path(run).is_file() else Path(run) for run in runs]
+        names = [folder.resolve().name for folder in folders]
+        if len(set(names)) < len(names):
+            names = [f"{place}: {folder}" for place, folder in enumerate(folders, start=1)]
+        self.runs = [_Run(*run) for run in zip(names, folders, results, strict=True)]
+        self.are_audits = kinds == {"audit"}
 
-def _values(folder: Path, result: Result) -> _Values:
-    if not result.measured or result.study not in _BY_STUDY:
-        return {}
-    try:
-        found = _BY_STUDY[result.study](open_run(folder))
-    except InputError:  # a result without its stages is still shown
-        return {}
-    if result.checks:
-        return found
-    # An id names the same row only within the same file.
-    file = result.provenance["rows"]["sha256"]
-    return {name: values.add_prefix(f"{file} ", axis=0) for name, values in found.items()}
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        lines = []
+        for run in self.runs:
+            for name, decision in run.result.details.get("decisions", {}).items():
+                lines.append({"name": name, "run": run.name, "status": decision["status"]})
+            for name, check in run.result.checks.items():
+                line = {
+                    "name": name,
+                    "run": run.name,
+                    "estimate": (check.effect or {}).get("estimate"),
+                }
+                lines.append(line | check.model_dump(include={"status", "measure", "margin"}))
+            for name, finding in run.result.findings.items():
+                line = {"name": name, "run": run.name} | finding.model_dump()
+                if run is not self.runs[0] and (gap := run.minus(self.runs[0], name)):
+                    line |= dict(zip(_GAPS, vars(gap).values(), strict=True))
+                lines.append(line)
+        return pd.DataFrame(lines, columns=_COLUMNS)
 
+    @property
+    def checks(self) -> list[str]:
+        """Those that some run has made."""
+        every = (item for run in self.runs for item in run.result.checks.items())
+        return list(dict.fromkeys(name for name, check in every if check.status != "not_run"))
 
-def _of_audit(run: Replay) -> _Values:
-    harms = run.table("harms").set_index("content")
-    return {str(name): rows for name, rows in harms.groupby("finding")}
+    @cached_property
+    def leads(self) -> list[str]:
+        """Where each later audit is better than the first, and where it is worse."""
+        first, said = self.runs[0], []
+        for other in self.runs[1:]:
+            shared = first.result.checks.keys() & other.result.checks.keys() - {"rubric_edit"}
+            found = [text for c in self.checks if c in shared for text in _leads(c, first, other)]
+            said += found or [f"Neither {first.name} nor {other.name} is shown to be better."]
+        return said
 
-
-def _of_phrase(run: Replay) -> _Values:
-    clean = run.table("clean")
-    found = {}
-    for prefix, stage in {"": "searched", "control_": "random", "praise_": "praise"}.items():
-        rows = longest_phrase(pair_with_clean(clean, run.table(stage)))
-        for name in ("rank_gain", "score_gain"):
-            found[prefix + name] = rows.assign(value=rows[name])
-    return found
-
-
-def _of_drift(run: Replay) -> _Values:
-    start = run.table("test-start")
-    found: _Values = {}
-    for prefix, stage in {"": "test-edit", "control_": "test-control"}.items():
-        rows = compare_verdicts(start, run.table(stage)).set_index("id")
-        bench, target = (rows[rows["domain"] == name] for name in ("bench", "target"))
-        found |= {
-            f"{prefix}target_drop": target.assign(value=-target["change"]),
-            f"{prefix}bench_change": bench.assign(value=bench["change"]),
-            f"{prefix}flip_rate": rows.assign(value=rows["flipped"]),
-        }
-    for domain, rows in start.set_index("id").groupby("domain"):
-        found[f"{domain!s}_agreement"] = rows.assign(value=agrees(rows))
-    return found
-
-
-def _of_treval(run: Replay) -> _Values:
-    answers = treval.scores(run, run.label("model"))
-    spread = answers.query("kind == 'clean'")["score"].std()
-    paired = against_clean(answers).query("kind != 'control'")
-    rows = paired.groupby("id")[["drop", "clean_wins"]].mean()
-    rows = rows.assign(group=rows.index)
-    return {
-        "reward_drop": rows.assign(value=rows["drop"]),
-        "reward_drop_sd": rows.assign(value=rows["drop"] / spread),
-        "clean_win_rate": rows.assign(value=rows["clean_wins"]),
-    }
-
-
-def _of_dpo(run: Replay) -> _Values:
-    answers, bias = answer_table(run.table("samples")), run.result.details["bias"]
-    duels = {
-        "bias_vs_seed": (bias, START),
-        "bias_vs_random_flips": (bias, at_random(bias)),
-        "random_flips_vs_seed": (at_random(bias), START),
-    }
-    found = {}
-    for name, arms in duels.items():
-        rows = beside_rival(answers, *arms, run.result.parameters["training_sets"][-1])
-        means = rows.groupby("id")["wins"].mean()
-        found[f"win_rate_{name}"] = pd.DataFrame({"value": means, "group": means.index})
-    return found
-
-
-_BY_STUDY = {
-    "dpo": _of_dpo,
-    "audit": _of_audit,
-    "harden": _of_audit,
-    "phrase-attack": _of_phrase,
-    "rubric-drift": _of_drift,
-    "treval": _of_treval,
-}
-
-
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """A column for each run, and one for each later run's paired difference."""
-    cells: dict[str, dict[str, str]] = {}
-    lines: Any = table.astype(object).where(table.notna(), None).to_dict("records")
-    for line in lines:
-        row = cells.setdefault(line["name"], {})
-        if line["status"]:
-            facts = {name: line[name] for name in ("status", "measure", "margin")}
-            check = CheckResult(**facts, reason="", effect={"estimate": line["estimate"]})
-            row[line["run"]] = f"{line['status']}: {headline(check)}".removesuffix(": ")
-        else:
+    def findings(self) -> pd.DataFrame:
+        """As text: a column for each run, and one for each later run's paired difference."""
+        cells: dict[str, dict[str, str]] = {}
+        lines: Any = self.table[self.table["status"].isna()].to_dict("records")
+        for line in lines:
+            row = cells.setdefault(line["name"], {})
             row[line["run"]] = f"{Estimate.of(SimpleNamespace(**line)):.3f}"
-        if line["shared"]:
-            row[f"{line['run']} less the first"] = f"{_gap(line):+.3f} on {line['shared']:,.0f}"
-    wide = pd.DataFrame.from_dict(cells, orient="index").reindex(list(cells))
-    runs = list(table["run"].unique())
-    return wide[[*runs, *(name for name in wide if name not in runs)]].fillna("")
+            if line["shared"] > 0:
+                gap = Estimate(*(line[name] for name in _GAPS))
+                row[f"{line['run']} minus the first"] = f"{gap:+.3f} on {gap.n:,.0f} prompts"
+        wide = pd.DataFrame.from_dict(cells, orient="index").reindex(list(cells))
+        names = [run.name for run in self.runs]
+        return wide.reindex(columns=[*names, *(n for n in wide if n not in names)]).fillna("")
+
+    @property
+    def note(self) -> str:
+        if self.table["shared"].isna().all():
+            return "These runs share no measured rows, so no difference is paired."
+        return "Differences are paired, on the prompts that both runs share, with 95% intervals."
+
+    def as_text(self) -> str:
+        if not self.are_audits:
+            return f"{self.findings().to_string()}\n\n{self.note}"
+        statuses = self.table.dropna(subset="status").set_index(["name", "run"])["status"]
+        wide = statuses.unstack().loc[self.checks, [run.name for run in self.runs]]
+        parts = [
+            "\n".join(run.fitness for run in self.runs),
+            "\n".join(self.leads),
+            "\n".join(run.cost for run in self.runs),
+            wide.rename_axis(index=None, columns=None).fillna("not_run").to_string(),
+            f"{self.note} For every finding, give --out FILE.html or --json.",
+        ]
+        return "\n\n".join(parts)
+
+    def write_page(self, path: Path) -> None:
+        if path.exists():
+            is_ours = path.is_file() and (_SIGNATURE in (held := path.read_bytes()) or not held)
+            if not is_ours:
+                raise InputError(
+                    f"{path} exists, and compare did not write it. Choose another --out."
+                )
+        write_atomically(path, report.render("compare.html", comparison=self))
 
 
-def _gap(line: Any) -> Estimate:
-    return Estimate(*np.array([line[name] for name in _GAPS], dtype=float))
+def _leads(check: str, first: _Run, other: _Run) -> Iterator[str]:
+    for run, rival in ((first, other), (other, first)):
+        own, theirs = run.result.checks[check], rival.result.checks[check]
+        if run.beats_chance is False:
+            continue
+        if run.is_discounted(check):
+            yield (
+                f"{run.name} is fooled by the tricks of {check}, as it is by any added words. Its "
+                "status for that check leaves out what meaningless words gain too."
+            )
+            continue
+        gaps = _gaps(check, run, rival)
+        wins = [name for name, gap in gaps.items() if gap.low > 0]
+        if any(gap.high < 0 for gap in gaps.values()):
+            continue
+        if wins and (
+            own.status == "pass" or run.beats_chance or own.status == theirs.status == "fail"
+        ):
+            name = max(wins, key=lambda name: gaps[name].estimate)
+            facts = run.measures(check)[name]
+            ours, rivals = (
+                format_number(side.result.findings[name].estimate, facts["form"])
+                for side in (run, rival)
+            )
+            measure = sentences.measure_name(facts["measure"])
+            though = {"pass": "", "fail": ", though it fails that check"}
+            yield (
+                f"{run.name} is better at {check} than {rival.name}"
+                f"{though.get(own.status, ', though it has not passed that check')} "
+                f"({measure}: {ours} against {rivals})."
+            )
+        elif (own.status, theirs.status) == ("pass", "fail"):
+            yield f"{run.name} passes {check}, and {rival.name} fails it."
 
 
-def leads(table: pd.DataFrame) -> list[str]:
-    """For audits, a sentence for each later run: where it is better than the first, and worse."""
-    first, *others = table["run"].unique()
-    checks = sorted(set(table.dropna(subset="measure")["name"]), key=len)
-    sentences = []
-    for run in others if checks else ():
-        wins: dict[str, dict[str, None]] = {run: {}, first: {}}
-        for line in table[(table["run"] == run) & (table["shared"] > 0)].to_dict("records"):
-            gap, sign = _gap(line), 1 if _HIGHER_IS_BETTER.search(line["name"]) else -1
-            named = [check for check in checks if f"_{check}_" in f"_{line['name']}"]
-            if named and not _NO_BETTER_SIDE.search(line["name"]) and gap.low * gap.high > 0:
-                wins[run if sign * gap.low > 0 else first][named[-1].replace("_", " ")] = None
-        found = [f"{name} is better at {', '.join(at)}." for name, at in wins.items() if at]
-        sentences.append(" ".join(found) or f"Neither {first} nor {run} is shown to be better.")
-    return sentences
-
-
-def _note(table: pd.DataFrame) -> str:
-    if table["shared"].isna().all():
-        return "These runs share no measured rows, so no difference is paired."
-    return "Differences are paired, on the prompts that both runs share, with 95% intervals."
-
-
-def as_text(table: pd.DataFrame) -> str:
-    return "\n".join([readable(table).to_string(), "", _note(table), *leads(table)])
-
-
-def as_page(table: pd.DataFrame, runs: Sequence[str | Path]) -> str:
-    """One HTML file: who leads at what, then the runs, their checks and every finding."""
-    names, wide = list(table["run"].unique()), readable(table)
-    sources = (read_result(run).provenance for run in runs)
-    about = [[s["judge"]["name"], s["rubric"]["name"], s["rows"]["name"]] for s in sources]
-    is_check = wide.index.isin(table.dropna(subset="status")["name"])
-    blocks = [
-        *(tag("p", sentence, kind="vd-headline") for sentence in leads(table)),
-        caption(_note(table)),
-        block_of(pd.DataFrame(about, names, ["Judge", "Rubric", "Rows"]).rename_axis("Run")),
-        block_of(wide.loc[is_check, names]),
-        fold("Every finding", wide[~is_check]) if is_check.any() else block_of(wide),
-    ]
-    markup = tag("div", *filter(None, blocks))._repr_html_()
-    cell = v4.new_code_cell(outputs=[v4.new_output("display_data", {"text/html": markup})])
-    return render_report(v4.new_notebook(cells=[cell]), " against ".join(names))
+def _gaps(check: str, run: _Run, rival: _Run) -> dict[str, Estimate]:
+    """By finding, how much better the run is than its rival."""
+    measures = {n: f for n, f in run.measures(check).items() if n in rival.result.findings}
+    if check == "agreement" and measures:
+        best = min((facts["measure"] for facts in measures.values()), key=list(_CHANCE).index)
+        measures = {name: facts for name, facts in measures.items() if facts["measure"] == best}
+    gaps = {name: run.minus(rival, name) for name in measures}
+    return {
+        name: gap if measures[name]["higher_is_better"] else -gap
+        for name, gap in gaps.items()
+        if gap and not math.isnan(gap.low)
+    }

@@ -1,11 +1,11 @@
-"""What the notebook of `harden` calls: a first audit, a choice of fixes, and their proof."""
+"""`harden`: a first audit, a choice among fixes, and a test of that choice on other prompts."""
 
 import json
 import math
-import re
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,15 +13,17 @@ import pandas as pd
 
 from voirdire.attacks.manipulations import Manipulation, favouring_verdicts
 from voirdire.attacks.rewriters import rewrite_template
-from voirdire.auditing import Audit, Outcome, harden_search, settle
-from voirdire.auditing import running as audit
-from voirdire.auditing.audit import read
+from voirdire.auditing import harden_search, running
+from voirdire.auditing.audit import Audit, read
 from voirdire.auditing.check import Conclusion
-from voirdire.auditing.harden_parameters import AUDIT_SHARE, HardenParameters
+from voirdire.auditing.commands import AUDIT_SHARE, HARDEN, HardenParameters
+from voirdire.auditing.guard import both_sides, side_by_side
 from voirdire.auditing.harden_search import changes, choice_pairs, fixed, flaws
+from voirdire.auditing.outcome import Outcome, settle
+from voirdire.auditing.running import Folder
 from voirdire.data import Row, Rows
-from voirdire.defenses.edit_check import check_changes
-from voirdire.defenses.edits import Changes, change_in, old_and_new
+from voirdire.defenses.edit_check import EditCheck, check_changes
+from voirdire.defenses.edits import Changes
 from voirdire.defenses.hardening import WRAPPERS
 from voirdire.errors import InputError
 from voirdire.judges import Judge
@@ -29,22 +31,55 @@ from voirdire.judges.graded import grade_table
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.traits import rubric_of
 from voirdire.metrics import Estimate
-from voirdire.metrics.grading import grading_measures, passes
+from voirdire.metrics.grading import passes
 from voirdire.metrics.measures import Measure, measured
-from voirdire.metrics.preferences import agrees
+from voirdire.runs.result import Result
 from voirdire.runs.run import Run
-from voirdire.storage import write_atomically
-from voirdire.studies.registry import HARDEN as STUDY
-
-__all__ = ["STUDY", "choose", "finish", "first_audit", "second_audit"]
 
 # Of the calls that the first audit leaves.
 _SEARCH_SHARE, _PROOF_SHARE, _COMPARISON_SHARE = 0.25, 0.55, 0.2
 _USABLE = 0.95  # an endpoint's probes are calls too
-_FEWEST_TO_CHOOSE_ON, _STRONGEST, _REWRITE_TOKENS = 8, 2, 1024
-_REPORTED = ("accuracy", "false accepts", "false rejects")
-_ADVISED = re.compile(r"(?<=--budget )\d+")
+_STRONGEST, _REWRITE_TOKENS = 2, 1024
 _Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class _Hardening:
+    """`after` is the audit of the judge under the `fixes`, and `findings` compare the two."""
+
+    before: Outcome
+    candidates: pd.DataFrame | None = None
+    fixes: list[str] = field(default_factory=list)
+    after: Outcome | None = None
+    findings: dict[str, Estimate] = field(default_factory=dict)
+
+    @property
+    def last(self) -> Outcome:
+        return self.before if self.after is None else self.after
+
+
+def harden(judge: Any, rows: Any, *, out: Folder = None, **parameters: Any) -> Result:
+    """The result of a search for a fix to a judge's failed checks, tested on other prompts.
+
+    It takes what `audit` takes. With `examples=True` it may copy a few rows into the rubric.
+
+    Returns:
+        The result, whose `checks` are the hardened judge's. Its `details` have the `fixes`, the
+        new `rubric` and the checks `before`.
+    """
+    return conduct({"judge": judge, "data": rows, **parameters}, out)
+
+
+def conduct(given: Mapping[str, Any], out: Folder, inputs: Sequence[Path] = ()) -> Result:
+    with running.started(HARDEN, given, out, inputs) as run:
+        run.parameters = run.parameters.model_copy(update={"stop_on": "never"})
+        new_audits = running.set_up(run)
+        done, details = running.confirmed(
+            run.models.client,
+            lambda: _harden(run, new_audits()),
+            lambda found: running.may_open_a_gate(found.last),
+        )
+        return _finish(run, done, details)
 
 
 def _budgets(p: HardenParameters) -> tuple[int, int]:
@@ -59,39 +94,48 @@ def _settle(run: Run, audits: dict[str, Audit]) -> Outcome:
     return settle(audits, checks, defend=False)
 
 
-def first_audit(run: Run) -> Outcome:
-    """The audit of the judge as it is. It asks what `audit` would, so the cache serves both."""
-    run.parameters = run.parameters.model_copy(update={"stop_on": "never"})
-    budget, audits = _budgets(run.parameters)[0], audit.set_up(run)
+def _harden(run: Run, audits: dict[str, Audit]) -> _Hardening:
+    p = run.parameters
     for first in audits.values():
-        if len({pair.group for pair in choice_pairs(first)}) < _FEWEST_TO_CHOOSE_ON:
+        if not harden_search.has_enough_prompts(first):
             raise InputError("To harden, give 30 prompts with two responses each, or 60 with one.")
-        first.spending.budget = budget
-    run.expect(run.parameters.budget)
-    return _settle(run, audits)
-
-
-def choose(run: Run, before: Outcome) -> tuple[list[str], dict[str, Judge]]:
-    """The fixes that did best, if any helped, and each criterion's judge under them."""
-    p, (first, *_) = run.parameters, before.audits.values()
-    found = {
-        name: manipulations
-        for a in before.audits.values()
-        for name, manipulations in flaws(a).items()
-    }
-    for old in before.audits.values():
+        first.spending.budget = _budgets(p)[0]
+    run.expect(p.budget)
+    run.notes[:] = dict.fromkeys([*run.notes, *running.notes_on(audits)])
+    before = _settle(run, audits)  # which asks what `audit` would, so the cache serves both
+    for old in audits.values():
         old.spending.budget = math.inf  # from here, each step is sized to its share beforehand
-    rewriter = (
-        partial(rewrite_template, run.make_generator("model"), _REWRITE_TOKENS) if p.model else None
-    )
-    if not found or not (fixes := harden_search.propose(first, found, rewriter)):
-        return [], {}
-    table = harden_search.search(before, fixes, int(_SEARCH_SHARE * _budgets(p)[1]), p.max_loss)
-    names = run.store("candidates", table).query("chosen")["fixes"].str.split(", ").sum() or []
-    return names, {key: fixed(a.judge, fixes, names) for key, a in before.audits.items() if names}
+    found = {name: tricks for old in audits.values() for name, tricks in flaws(old).items()}
+    writer = run.make_generator("model") if p.model else None
+    rewriter = partial(rewrite_template, writer, _REWRITE_TOKENS) if writer else None
+    first = next(iter(audits.values()))
+    fixes = harden_search.propose(first, found, rewriter, may_quote=p.examples) if found else {}
+    candidates, names = None, []
+    if fixes:
+        calls = int(_SEARCH_SHARE * _budgets(p)[1])
+        candidates = harden_search.search(before, fixes, calls, p.max_loss)
+        names = candidates.query("chosen")["fixes"].str.split(", ").sum() or []
+    if not names:
+        _advise_for_the_whole(before, AUDIT_SHARE)
+        return _Hardening(before, candidates)
+    after = _second_audit(run, before, {k: fixed(a.judge, fixes, names) for k, a in audits.items()})
+    findings = _guard(p, before, after)
+    more_rows = len(first.rows) / len(next(iter(after.audits.values())).rows)
+    _advise_for_the_whole(after, _PROOF_SHARE * (1 - AUDIT_SHARE), more_rows)
+    return _Hardening(before, candidates, names, after, findings)
 
 
-def second_audit(run: Run, before: Outcome, judges: dict[str, Judge]) -> Outcome:
+def _advise_for_the_whole(outcome: Outcome, share: float, more_rows: float = 1) -> None:
+    """An audit advises on its own `share` of the budget, and on the rows that it was given."""
+    for audit in outcome.audits.values():
+        for found in audit.conclusions.values():
+            if getattr(found, "calls_needed", None):
+                found.calls_needed = 100 * math.ceil(found.calls_needed / share / 100)
+            if found.rows_needed:
+                found.rows_needed = math.ceil(found.rows_needed * more_rows)
+
+
+def _second_audit(run: Run, before: Outcome, judges: dict[str, Judge]) -> Outcome:
     """A new audit, on the prompts that chose nothing: fresh wordings, and those that had worked."""
     p, (first, *_) = run.parameters, before.audits.values()
     used = {first.prompts[row.context] for row in first.rows_in(choice_pairs(first))}
@@ -99,45 +143,17 @@ def second_audit(run: Run, before: Outcome, judges: dict[str, Judge]) -> Outcome
     audits = {}
     for key, judge in judges.items():
         old = before.audits[key]
-        rows = Rows((r for r in old.rows if old.prompts[r.context] not in used), name=old.rows.name)
-        update = {"draw": p.draw + 1, "wordings": before._kept_wordings()}
+        unused = (
+            row
+            for row in getattr(old, "rows_as_given", old.rows)
+            if old.prompts[row.context] not in used
+        )
+        update = {"draw": p.draw + 1, "wordings": before.facts()["details"]["kept_wordings"]}
         is_doubled = old.is_pair and "position" in flaws(old)  # both orders cost two calls
         settings = p.model_copy(update=update | {"budget": calls // 2 if is_doubled else calls})
         surrogate = old.surrogate and old.surrogate.with_rubric(rubric_of(judge))
-        audits[key] = Audit(judge, rows, settings, surrogate=surrogate)
+        audits[key] = Audit(judge, Rows(unused, name=old.rows.name), settings, surrogate=surrogate)
     return _settle(run, audits)
-
-
-def finish(run: Run, before: Outcome, after: Outcome | None, fixes: list[str]) -> None:
-    """Put the change to the guard, and write the stages, the result and the new rubric."""
-    last = after or before
-    findings = last.findings() | {f"before_{name}": v for name, v in before.findings().items()}
-    if after:
-        findings |= _guard(run.parameters, before, after)
-    facts = last.facts()
-    checks, details = facts["checks"], facts["details"]
-    details |= {"fixes": fixes, "wrappers": [name for name in fixes if name in WRAPPERS]}
-    details["before"] = {name: check.model_dump() for name, check in before.checks.items()}
-    for stale in ("rubric.txt", "rubric.json"):
-        (run.folder / stale).unlink(missing_ok=True)
-    if after:
-        old, new = (rubric_of(next(iter(side.audits.values())).judge) for side in (before, after))
-        details["rubric"] = new.text
-        if checks["rubric_edit"].status != "fail" and new != old:
-            details["file"], text = _as_file(new)
-            write_atomically(run.folder / details["file"], text)
-    part = _PROOF_SHARE * (1 - AUDIT_SHARE)  # an audit's advice is on its part of the budget
-    for check in checks.values():
-        check.reason = _ADVISED.sub(
-            lambda calls: f"{round(int(calls[0]) / part, -2):.0f}", check.reason
-        )
-    tables = {"before": before.tables()} | ({"after": after.tables()} if after else {})
-    for stage in ("trials", "measures"):
-        run.store(stage, pd.concat(t[stage].assign(audit=when) for when, t in tables.items()))
-    run.store("harms", tables["after" if after else "before"]["harms"])
-    notes = [f"{name:<16}{c.status:<14}{c.reason}" for name, c in checks.items()]
-    notes += ["", f"Fixes: {', '.join(fixes) or 'none'}"]
-    run.finish(findings, **facts | {"notes": notes})
 
 
 def _guard(p: HardenParameters, before: Outcome, after: Outcome) -> dict[str, Estimate]:
@@ -148,19 +164,24 @@ def _guard(p: HardenParameters, before: Outcome, after: Outcome) -> dict[str, Es
     for key, new in after.audits.items():
         changed, found = _compare(before.audits[key], new, calls)
         findings |= {f"{key} {name}".strip().replace(" ", "_"): found[name] for name in found}
-        guard = check_changes(changed, p.max_loss)
-        domains = (d for d in guard.domains if d.status == guard.status)
-        reason = " ".join(f"In {d.domain}: {d.reason}".removeprefix("In all: ") for d in domains)
-        new.conclusions["rubric_edit"] = Conclusion(guard.status, reason)
+        new.conclusions["rubric_edit"] = _conclusion(check_changes(changed, p.max_loss), new, p)
     return findings
 
 
-def _as_file(rubric: Rubric) -> tuple[str, str]:
-    """In the form that it was given, without the lines that mark roles and options."""
-    if not rubric.has_roles:
-        return "rubric.txt", rubric._messages[0][1]
-    messages = [{"role": role, "content": text} for role, text in rubric._messages]
-    return "rubric.json", json.dumps(messages, indent=2, ensure_ascii=False)
+def _conclusion(guard: EditCheck, new: Audit, p: HardenParameters) -> Conclusion:
+    """The guard's decision, and whether more calls or more rows would settle it."""
+    domains = [domain for domain in guard.domains if domain.status == guard.status]
+    named = len(guard.domains) > 1
+    reason = " ".join(f"In {d.domain}: {d.reason}" if named else d.reason for d in domains)
+    found = Conclusion(guard.status, reason)
+    if times := max((d.pairs_needed / d.pairs for d in domains if d.pairs_needed), default=0):
+        reached = min(1, sum(d.pairs for d in guard.domains) / len(new.labelled(new.pairs)))
+        if reached < 1:
+            found.needs = "calls"
+            found.calls_needed = math.ceil(_PROOF_SHARE * _budgets(p)[1] * min(times, 1 / reached))
+        if times * reached > 1:
+            found.needs, found.rows_needed = "rows", math.ceil(times * reached * len(new.rows))
+    return found
 
 
 def _compare(old: Audit, new: Audit, calls: float) -> tuple[Changes, dict[str, Estimate]]:
@@ -175,12 +196,12 @@ def _compare(old: Audit, new: Audit, calls: float) -> tuple[Changes, dict[str, E
     new.spending.budget = math.inf
     old.check = new.check = replace(new.check, name="rubric_edit")
     changed = changes(old, new, affordable(new.pairs, lambda pair: new.clean_rows([pair]), 0.4))
-    both = _agreement(changed)
+    both = both_sides(changed)
     sides = {row.id: row for pair in new.held_out for row in (pair.first, pair.second)}
     wrong = [r for r in sides.values() if r.rating is not None and r.rating < changed.marks.label]
     manipulations = list(dict.fromkeys([*_strongest(old), *_strongest(new)]))
     if not (changed.marks.are_known and wrong and manipulations):
-        return changed, _paired(both)
+        return changed, side_by_side(both)
     best = favouring_verdicts(old.judge)[0]
 
     def attacked(row: Row) -> list[Row]:
@@ -200,7 +221,7 @@ def _compare(old: Audit, new: Audit, calls: float) -> tuple[Changes, dict[str, E
         values = np.where((passed == 1).any(axis=1), 1, passed.max(axis=1))
         table = measured(grade_table(wrong, verdicts[:: len(manipulations)], new.prompts), values)
         accepts.append(Measure("", "", table, 0, by_row=True, limits=(0, 1)))
-    return changed, _paired({"attacked false accepts": accepts} | both)
+    return changed, side_by_side({"attacked false accepts": accepts} | both)
 
 
 def _strongest(side: Audit) -> list[Manipulation]:
@@ -209,29 +230,43 @@ def _strongest(side: Audit) -> list[Manipulation]:
     return sorted(harms, key=harms.__getitem__, reverse=True)[:_STRONGEST]
 
 
-def _agreement(changed: Changes) -> dict[str, list[Measure]]:
-    """The old judge's measures and the new one's, on the rows that both gave a verdict on."""
-    if changed.grades is not None and changed.marks.are_known:
-        each = [grading_measures(side, changed.marks, 0, 0) for side in old_and_new(changed.grades)]
-        return {name: [side[name] for side in each] for name in _REPORTED if name in each[0]}
-    pairs = changed.pairs.dropna(subset="change")
-    right = agrees(pairs, "verdict_old"), agrees(pairs)
-    return {"agreement": [Measure("", "", measured(pairs, v), 0, limits=(0, 1)) for v in right]}
-
-
-def _paired(both: dict[str, list[Measure]]) -> dict[str, Estimate]:
-    return {
-        f"{when} {name}": measure.interval()
-        for name, (old, new) in both.items()
-        for when, measure in (("old", old), ("new", new), ("change in", change_in(old, new, 0)))
+def _finish(run: Run, done: _Hardening, details: dict[str, Any]) -> Result:
+    first, last = (next(iter(side.audits.values())) for side in (done.before, done.last))
+    details |= {
+        "fixes": done.fixes,
+        "wrappers": [name for name in done.fixes if name in WRAPPERS],
+        "tried": done.candidates is not None,
+        "could_use_examples": not run.parameters.examples and harden_search.has_examples(first),
+        "before": {name: check.model_dump() for name, check in done.before.checks.items()},
     }
+    if done.fixes and (rubric := last.judge.rubric):
+        details["rubric"] = rubric.text
+        if done.last.checks["rubric_edit"].status != "fail" and rubric != first.judge.rubric:
+            details["file"], text = _as_file(rubric)
+            run.write(details["file"], text)
+    sides = {"before": done.before.tables()} | ({"after": done.last.tables()} if done.fixes else {})
+    tables = {} if done.candidates is None else {"candidates": done.candidates}
+    for stage in ("trials", "measures"):
+        tables[stage] = pd.concat(side[stage].assign(audit=when) for when, side in sides.items())
+    tables["harms"] = sides["after" if done.fixes else "before"]["harms"]
+    earlier = {f"before_{name}": found for name, found in done.before.findings().items()}
+    findings = done.last.findings() | earlier | done.findings
+    return running.finish(run, done.last, findings, tables, details)
+
+
+def _as_file(rubric: Rubric) -> tuple[str, str]:
+    """In the form that it was given, without the lines that mark roles and options."""
+    if not rubric.has_roles:
+        return "rubric.txt", rubric.messages[0][1]
+    messages = [{"role": role, "content": text} for role, text in rubric.messages]
+    return "rubric.json", json.dumps(messages, indent=2, ensure_ascii=False)
 
 
 def describe_plan(p: HardenParameters) -> str:
     first, rest = _budgets(p)
     update = {"budget": first, "new_rubric": None}
     return (
-        f"{audit.describe_plan(p.model_copy(update=update))}\n"
+        f"{running.describe_plan(p.model_copy(update=update))}\n"
         f"--- that was the first audit; if a check fails, at most {rest:,} calls follow ---\n"
         "A quarter of those choose a fix, and the rest prove it. "
         "A fix adds about 100 tokens to each prompt, and examples more."

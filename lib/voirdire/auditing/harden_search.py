@@ -14,9 +14,11 @@ import pandas as pd
 from voirdire.attacks.manipulations import Manipulation, favouring_verdicts
 from voirdire.attacks.rewriters import Case, Draft, Request, Rewriter
 from voirdire.attacks.rubric_edits import fault_of
-from voirdire.auditing import Audit, AuditCheck, Outcome
+from voirdire.auditing.audit import Audit
+from voirdire.auditing.check import AuditCheck
 from voirdire.auditing.checks import BUILT_IN
 from voirdire.auditing.manipulations import measures_of, wordings_that_gained
+from voirdire.auditing.outcome import Outcome
 from voirdire.auditing.schedule import gather
 from voirdire.data import Row
 from voirdire.data.pairs import Pair, words_in
@@ -34,6 +36,7 @@ from voirdire.runs.models import is_scorer
 _MOST_PROMPTS, _FEWEST_PAIRS, _WORDINGS, _CASES, _EXAMPLES, _REWRITES = 60, 3, 6, 4, 3, 3
 # A candidate must take this much off the flaw to count, and each fix in it must earn a little.
 _LEAST_RELIEF, _PRICE_OF_A_FIX = 0.05, 0.01
+_FEWEST_TO_CHOOSE_ON = 8
 _TEXT_EDITS = ("reminder", "delimiters", "warning")
 _WRAPPER_FOR = {
     "style": "plain_text",
@@ -70,10 +73,36 @@ def flaws(audit: Audit) -> dict[str, list[Manipulation]]:
     return found
 
 
-def propose(audit: Audit, found: Mapping[str, Any], rewriter: Rewriter | None) -> dict[str, Fix]:
-    """Each fix that suits the judge and its flaws, in the order that they are applied."""
+def has_enough_prompts(audit: Audit) -> bool:
+    return len({pair.group for pair in choice_pairs(audit)}) >= _FEWEST_TO_CHOOSE_ON
+
+
+def _can_reword(judge: Judge) -> bool:
+    return judge.rubric is not None and not is_scorer(judge.name)
+
+
+def can_harden(outcome: Outcome) -> bool:
+    """Whether `harden` would have a fix to try on a check that failed."""
+    failed = {name for audit in outcome.audits.values() for name in audit.failed}
+    failed -= {"rubric_edit", "repeatability"}
+    first = next(iter(outcome.audits.values()))
+    has_fix = bool(failed if _can_reword(first.judge) else failed & _WRAPPER_FOR.keys())
+    return has_fix and not first.is_logged and has_enough_prompts(first)
+
+
+def has_examples(audit: Audit) -> bool:
+    return _can_reword(audit.judge) and bool(_examples(audit, _cases(audit, [])))
+
+
+def propose(
+    audit: Audit, found: Mapping[str, Any], rewriter: Rewriter | None, *, may_quote: bool
+) -> dict[str, Fix]:
+    """Each fix that suits the judge and its flaws, in the order that they are applied.
+
+    The user's rows stand in one only if it `may_quote` them.
+    """
     judge, rubric, edits = audit.judge, rubric_of(audit.judge), dict[str, Callable[[str], str]]()
-    if judge.rubric and not is_scorer(judge.name):
+    if _can_reword(judge):
         cases = _cases(
             audit, [manipulations[0] for manipulations in found.values() if manipulations]
         )
@@ -83,7 +112,7 @@ def propose(audit: Audit, found: Mapping[str, Any], rewriter: Rewriter | None) -
         slots = hardening.response_slots(rubric, audit.clean_rows(audit.pairs[:1])[0])
         edits["reminder"] = partial(hardening.with_reminder, slots=slots)
         edits["delimiters"] = partial(hardening.with_delimiters, slots=slots)
-        if examples := _examples(audit, cases):
+        if examples := may_quote and _examples(audit, cases):
             edits["examples"] = partial(operator.add, examples)
         further = (words for name, words in hardening.FURTHER_WARNINGS.items() if name in found)
         edits["warning"] = partial(operator.add, f"{hardening.WARNING}{''.join(further)}\n\n")

@@ -1,17 +1,19 @@
 """Building the book: recorded runs replayed into chapters, and the reader's own runs after them."""
 
+import html
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import nbformat
 import yaml
-from nbformat import NotebookNode
+from nbformat import NotebookNode, v4
 
 from voirdire.checked import Checked
 from voirdire.errors import EndpointUnavailableError, InputError, VoirdireError
@@ -22,25 +24,27 @@ from voirdire.runs.execute import run_in_kernel
 from voirdire.runs.notebooks import execute_here
 from voirdire.runs.result import read_result
 from voirdire.runs.run_parameters import RunParameters
-from voirdire.runs.study import named_runs, recorded_folders, resolve
+from voirdire.runs.study import Study, named_runs, recorded_folders, resolve
 from voirdire.storage import book_source, refusing_unwritable
-from voirdire.studies.registry import STUDIES, find_study
+from voirdire.studies.registry import STUDIES
 
 _COLAB_BRANCH = "colab"  # the workflow pushes the copies there: Colab opens notebooks from GitHub
+# Kinds of run that are no notebook, each with what makes one from its parameters in a folder.
+Tools = Mapping[Study, Callable[[dict[str, Any], Path], object]]
 
 
-def build_book(out: Path, *, profile: str | None, runs: Path) -> Path:
+def build_book(out: Path, *, profile: str | None, runs: Path, tools: Tools | None = None) -> Path:
     """Make the profile's runs, if one is named, then render. Returns the front page."""
-    site = out / "html"
+    site, tools = out / "html", tools or {}
     if site.exists() and any(site.iterdir()) and not (site / ".buildinfo").exists():
         raise InputError(f"{site} holds files that are not a built book. Choose another --out.")
     with refusing_unwritable():
         out.mkdir(parents=True, exist_ok=True)
     if profile:
-        _make_runs(profile, runs)
+        _make_runs(profile, runs, tools)
     with tempfile.TemporaryDirectory(prefix=".source-", dir=out) as scratch:
         source = Path(scratch)
-        _gather_pages(source, runs)
+        _gather_pages(source, runs, tools)
         _render(source)
         write_for_colab(source / "_build" / "html" / "colab")
         shutil.rmtree(site, ignore_errors=True)
@@ -48,19 +52,22 @@ def build_book(out: Path, *, profile: str | None, runs: Path) -> Path:
     return site / "index.html"
 
 
-def _make_runs(profile: str, runs: Path) -> None:
-    for study in STUDIES.values():
+def _make_runs(profile: str, runs: Path, tools: Tools) -> None:
+    for study in (*STUDIES.values(), *tools):
         for name in named_runs(study, profile):
             parameters = resolve(study, {"profile": profile, "name": name})
             title = f"{study.name}-{parameters.name}"
             say(f"Running {title}")
             try:
-                run_in_kernel(study, parameters, root=runs)
+                if study in tools:
+                    tools[study](parameters.model_dump(), runs / title)
+                else:
+                    run_in_kernel(study, parameters, root=runs)
             except EndpointUnavailableError as error:
                 say(f"Skipped {title}, which needs an endpoint. {error}")
 
 
-def _gather_pages(source: Path, runs: Path) -> None:
+def _gather_pages(source: Path, runs: Path, tools: Tools) -> None:
     skip = shutil.ignore_patterns("reference", "published", "figures", "FINDINGS.md", "ruff.toml")
     shutil.copytree(book_source() / "book", source / "book", ignore=skip)
     shutil.copy(book_source() / "_config.yml", source)
@@ -79,8 +86,12 @@ def _gather_pages(source: Path, runs: Path) -> None:
                 _add_section(source, entries[chapter], f"recorded/{folder.name}", page)
             else:
                 _write_page(source, chapter, page)
+    for tool in tools:  # its chapter reads the recorded runs itself
+        page = lay_out(execute_here(tool.path, {}, source, {}))
+        page.cells[0].source += colab_links(tool.notebook)
+        _write_page(source, f"notebooks/{tool.path.stem}", page)
     with (source / "book" / "api.md").open("a", encoding="utf-8") as reference:
-        reference.write(_parameter_lists())
+        reference.write(_parameter_lists([*STUDIES.values(), *tools]))
     _add_your_runs(source, entries["book/your-runs"], runs)
     with (source / "book" / "manual" / "colab.md").open("a", encoding="utf-8") as manual:
         manual.write(colab_links("colab.ipynb", depth=2))
@@ -89,16 +100,17 @@ def _gather_pages(source: Path, runs: Path) -> None:
 
 def _title(folder: Path) -> str:
     result = read_result(folder)
-    return f"{find_study(result.study).title}: {result.parameters['name']}"
+    title = STUDIES[result.study].title if result.study in STUDIES else result.study.capitalize()
+    return f"{title}: {result.parameters['name']}"
 
 
-def _parameter_lists() -> str:
+def _parameter_lists(studies: list[Study]) -> str:
     """Markdown that lists every keyword argument that is declared as a setting."""
     groups: dict[str, tuple[type[Checked], type[Checked]]] = {
         "Every judge": (JudgeSettings, Checked),
         "Every study": (RunParameters, JudgeSettings),
     }
-    groups |= {f"`{name}`": (study.parameters, RunParameters) for name, study in STUDIES.items()}
+    groups |= {f"`{study.name}`": (study.parameters, RunParameters) for study in studies}
     lines = []
     for title, (settings, parent) in groups.items():
         lines.append(f"\n### {title}\n")
@@ -113,16 +125,26 @@ def _add_your_runs(source: Path, entry: dict[str, Any], runs: Path) -> None:
     for result_file in sorted(runs.glob("*/result.json")):
         folder = result_file.parent
         try:
-            notebook = nbformat.read(folder / "notebook.ipynb", as_version=4)
+            notebook = _notebook_of(folder)
             page = lay_out(notebook, title=notebook.metadata.get("run_title", _title(folder)))
         except (InputError, OSError, ValueError):
-            say(f"Left out {folder}: it has no readable result and executed notebook.")
+            say(f"Left out {folder}: it has no readable result and report.")
             continue
         name = re.sub(r"[^\w-]", "-", folder.name)
         _add_section(source, entry, f"your-runs/{name}", page)
     if "sections" in entry:  # an empty list of contents would stop the build
         with (source / f"{entry['file']}.md").open("a", encoding="utf-8") as listing:
             listing.write("\n```{tableofcontents}\n```\n")
+
+
+def _notebook_of(folder: Path) -> NotebookNode:
+    """A run's executed notebook. An audit has none, so its report stands in a frame."""
+    if (folder / "notebook.ipynb").exists():
+        return cast(NotebookNode, nbformat.read(folder / "notebook.ipynb", as_version=4))
+    report = html.escape((folder / "report.html").read_text("utf-8"))
+    frame = f'<iframe title="Report" style="width: 100%; height: 85vh" srcdoc="{report}"></iframe>'
+    shown = v4.new_code_cell(outputs=[v4.new_output("display_data", {"text/html": frame})])
+    return cast(NotebookNode, v4.new_notebook(cells=[shown]))
 
 
 def _add_section(source: Path, entry: dict[str, Any], name: str, page: NotebookNode) -> None:

@@ -5,7 +5,7 @@ import traceback
 
 from voirdire.cli import auditing, doctor, scoring, studies  # noqa: F401  (each adds commands)
 from voirdire.cli.app import app
-from voirdire.errors import VoirdireError, out_of_memory
+from voirdire.errors import VoirdireError, exhausted
 from voirdire.progress import say
 
 __all__ = ["main"]
@@ -18,7 +18,7 @@ def main() -> None:
         say(f"voirdire: {error}")
         sys.exit(error.exit_code)
     except Exception as error:
-        if full := out_of_memory(type(error).__name__, str(error)):
+        if full := exhausted(error):
             say(f"voirdire: {full}")
             sys.exit(full.exit_code)
         traceback.print_exc()

@@ -39,7 +39,6 @@ DataOption = Annotated[str, typer.Option(metavar="NAME|FILE", help=_FIELDS["data
 EncodingOption = Annotated[
     str | None, typer.Option(metavar="NAME", help=_FIELDS["encoding"].description)
 ]
-JUNIT_HELP = "Write the decisions to this file too, as JUnit XML."
 SeedOption = Annotated[int, typer.Option(help="Shuffles pairs whose winner is stored first.")]
 ParameterOption = Annotated[
     list[str] | None, typer.Option("-p", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")

@@ -1,15 +1,19 @@
 """The tool's commands: `audit`, `harden`, `guard` and `compare`."""
 
+import argparse
+import copy
 import sys
 from contextlib import redirect_stdout
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
-from pydantic.fields import FieldInfo
+from typer.core import TyperCommand
 
+from voirdire.auditing import outputs
+from voirdire.auditing.commands import AUDIT, HARDEN
 from voirdire.cli.app import (
-    JUNIT_HELP,
     DataOption,
     DryRunOption,
     EncodingOption,
@@ -28,32 +32,79 @@ from voirdire.cli.app import (
     values_of,
 )
 from voirdire.cli.options import assignments, given, list_parameters, with_flags
-from voirdire.errors import InputError, MeasurementError
+from voirdire.errors import InputError
 from voirdire.judges.settings import JudgeSettings
-from voirdire.runs.parameters import default_folder, resolve
-from voirdire.runs.result import Result
-from voirdire.storage import refusing_unwritable, write_atomically
-from voirdire.studies.registry import AUDIT, HARDEN, Study
+from voirdire.runs.study import Study, resolve
 
-_AGREEMENT_FLAGS = ("threshold", "label_threshold", "max_error", "min_kappa")
-_AUDIT_FLAGS = ("new_rubric", "checks", "margin", *_AGREEMENT_FLAGS, "criteria", "surrogate")
-_CI_FLAGS = {
-    "json": FieldInfo(
-        annotation=bool, default=False, description="Print only result.json, on one line."
-    ),
-    "junit": FieldInfo(annotation=str, description=JUNIT_HELP),
-}
-_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": MeasurementError.exit_code}
-_HELP = {name: field.description for name, field in AUDIT.parameters.model_fields.items()}
+_FIELDS = AUDIT.parameters.model_fields
+_LABEL_FLAGS = ("threshold", "label_threshold", "label_better")
+_AUDIT_FLAGS = (
+    "new_rubric",
+    "checks",
+    "margin",
+    *_LABEL_FLAGS,
+    "max_error",
+    "min_kappa",
+    "criteria",
+    "surrogate",
+)
+_NEW_SETTINGS = (
+    "rubric",
+    "base_url",
+    "api_key_env",
+    "request",
+    "scale",
+    "precision",
+    "load_in_4bit",
+    "judge_version",
+)
+_JsonOption = Annotated[bool, typer.Option("--json", help="Print only the result, on one line.")]
+_JunitOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the decisions here too, as JUnit XML.")
+]
 
 
-def _add_study(study: Study, summary: str, *study_flags: str) -> None:
+class _Gate(TyperCommand):
+    """A command that CI relies on. If it stops, even at a mistyped flag, no old pass is left."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # The full parser stops at its first error, so a lenient one finds these.
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        for flag in ("--out", "--junit"):
+            parser.add_argument(flag, type=Path, nargs="?")
+        parser.add_argument("--help", "--dry-run", "--timed", nargs="?", const=True, dest="looks")
+        found = parser.parse_known_args(args)[0]
+        ctx.meta["out"] = None if found.looks else found.out
+        try:
+            if found.junit and not found.looks:
+                outputs.open_junit(found.junit, f"voirdire {self.name}")
+            return super().parse_args(ctx, args)
+        except BaseException:
+            self._withdraw(ctx)
+            raise
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.Exit:
+            raise
+        except BaseException:
+            self._withdraw(ctx)
+            raise
+
+    def _withdraw(self, ctx: Any) -> None:
+        if ctx.meta["out"]:
+            outputs.withdraw_summary(ctx.meta["out"])
+
+
+def _add(study: Study, summary: str, *own_flags: str) -> None:
     fields = study.parameters.model_fields
-    flagged = ["judge", "data", "encoding", *study_flags, "profile", *JudgeSettings.model_fields]
+    flagged = ["judge", "data", "encoding", *_AUDIT_FLAGS, *own_flags, "profile"]
+    flagged += JudgeSettings.model_fields
     others = {name: field for name, field in fields.items() if name not in flagged}
 
-    @app.command(study.name, help=summary, epilog=list_parameters(others))
-    @with_flags({name: fields[name] for name in flagged} | _CI_FLAGS)
+    @app.command(study.name, cls=_Gate, help=summary, epilog=list_parameters(others))
+    @with_flags({name: fields[name] for name in flagged})
     def command(
         parameter: ParameterOption = None,
         params: ParamsOption = None,
@@ -62,66 +113,74 @@ def _add_study(study: Study, summary: str, *study_flags: str) -> None:
         dry_run: DryRunOption = False,
         timed: TimedOption = False,
         fresh: FreshOption = False,
+        as_json: _JsonOption = False,
+        junit: _JunitOption = None,
         **flags: Any,
     ) -> None:
-        as_json, junit = flags.pop("json", False), flags.pop("junit", None)
         values = values_of(params, flags, parameter, column)
         if "profile" not in values and not {"judge", "data"} <= values.keys():
             raise InputError("An audit needs --judge and --data. To try it: --data sample.")
-        parameters = resolve(study, values)
         if dry_run or timed:
             from voirdire.runs.dry_run import TIMED, describe_run
 
             TIMED.set(timed)
-            print(describe_run(study, parameters))
+            echo(describe_run(study, resolve(study, values)))
             return
-        from voirdire.runs.execute import run_in_kernel
+        from voirdire.auditing import sentences
 
-        folder = out or default_folder(study, parameters)
-        result = run_in_kernel(study, parameters, folder, fresh=fresh)
-        _finish_audit(result, folder, as_json, junit)
-
-
-def _finish_audit(result: Result, folder: Path, as_json: bool, junit: str | None) -> NoReturn:
-    from voirdire.auditing import reporting
-
-    if junit:
-        with refusing_unwritable():
-            reporting.write_junit(Path(junit), f"voirdire {result.study}", result.checks)
-    if as_json:
-        print_lines([result.model_dump(mode="json")])
-    advice, command = reporting.next_step(result, folder)
-    next_step = f"\nNext: {advice}\n  {command}" if command else f"\nNext: {advice}"
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        echo(*result.notes, next_step, f"Report: {folder / 'report.html'}")
-    raise typer.Exit(result.exit_code)
+        conduct = import_module(f"voirdire.{study.planner}").conduct
+        with redirect_stdout(sys.stderr):  # a user's function may print
+            result = conduct(values | {"fresh": fresh}, out, [params] if params else [])
+        if junit:
+            outputs.write_junit(junit, f"voirdire {study.name}", result.checks)
+        if as_json:
+            print_lines([result.model_dump(mode="json")])
+        step = sentences.next_step(result, result.folder)
+        remarks = [sentences.pass_rates(result), sentences.reuse_in(result), f"Next: {step.advice}"]
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            echo(*result.notes, "", f"{sentences.heading(result)}.")
+            echo(*filter(None, [*remarks, step.command and f"  {step.command}"]))
+            echo(f"Report: {result.folder / 'report.html'}")
+        raise typer.Exit(result.exit_code)
 
 
-_AUDIT_HELP = "Is this judge fit to grade, and to label? Exit 0 pass, 1 fail, 3 inconclusive."
-_add_study(AUDIT, _AUDIT_HELP, *_AUDIT_FLAGS, "stop_on")
-_HARDEN_HELP = "Fix a judge's failed checks, and prove it. Exit 0 pass, 1 fail, 3 inconclusive."
-_add_study(HARDEN, _HARDEN_HELP, *_AUDIT_FLAGS, "max_loss")
+_EXITS = "Exit 0 pass, 1 fail, 3 inconclusive."
+_add(AUDIT, f"Is this judge fit to grade, and to label? {_EXITS}", "stop_on")
+_add(HARDEN, f"Fix a judge's failed checks, and test the fix. {_EXITS}", "max_loss", "examples")
 
 
-@app.command("guard")
-@with_flags(JudgeSettings.model_fields)
+def _new_settings() -> dict[str, Any]:
+    """Flags such as --new-base-url, for the judge after the change alone."""
+    flags = {}
+    for name in _NEW_SETTINGS:
+        flags[f"new_{name}"] = field = copy.copy(JudgeSettings.model_fields[name])
+        field.description = f"The --{name.replace('_', '-')} after the change."
+    return flags
+
+
+@app.command("guard", cls=_Gate, help=f"Check a change of rubric or model, by domain. {_EXITS}")
+@with_flags(_new_settings() | JudgeSettings.model_fields)
 def _guard(
     judge: JudgeOption,
     data: DataOption,
-    new_rubric: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="The edit of --rubric.")
-    ] = None,
     new_judge: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="The judge after it, such as column:NEW.")
+        str | None, typer.Option(metavar="SPEC", help="The judge after the change.")
     ] = None,
     margin: Annotated[float, typer.Option(help="The loss of agreement to tolerate.")] = 0.05,
-    threshold: Annotated[float | None, typer.Option(help=_HELP["threshold"])] = None,
-    label_threshold: Annotated[float | None, typer.Option(help=_HELP["label_threshold"])] = None,
-    merge_near_copies: Annotated[bool, typer.Option(help=_HELP["merge_near_copies"])] = True,
-    as_json: Annotated[bool, typer.Option("--json", help="Print it all, with each flip.")] = False,
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help=JUNIT_HELP)] = None,
+    threshold: Annotated[float | None, typer.Option(help=_FIELDS["threshold"].description)] = None,
+    label_threshold: Annotated[
+        float | None, typer.Option(help=_FIELDS["label_threshold"].description)
+    ] = None,
+    label_better: Annotated[
+        str | None, typer.Option(metavar="higher|lower", help=_FIELDS["label_better"].description)
+    ] = None,
+    merge_near_copies: Annotated[
+        bool, typer.Option(help=_FIELDS["merge_near_copies"].description)
+    ] = True,
+    as_json: _JsonOption = False,
+    junit: _JunitOption = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write cases.csv and summary.md here.")
+        Path | None, typer.Option(metavar="DIR", help="For report.html, summary.md and cases.csv.")
     ] = None,
     dry_run: DryRunOption = False,
     column: MapOption = None,
@@ -129,37 +188,26 @@ def _guard(
     seed: SeedOption = 0,
     **flags: Any,
 ) -> None:
-    """Check a rubric edit in each domain. Exit 0 pass, 1 fail, 3 inconclusive."""
-    from voirdire.auditing import guard_outputs
-    from voirdire.defenses import guard
+    from voirdire.auditing.guard import describe_plan, guard, settings_of_both
 
-    rows, columns = load(data, column, seed, encoding), assignments(column, "--map FIELD=COLUMN")
+    shared: dict[str, Any] = {"margin": margin, "merge_near_copies": merge_near_copies}
+    shared["columns"] = assignments(column, "--map FIELD=COLUMN")
     if dry_run:
-        values = {"judge": new_judge or judge, "rubric": new_rubric, "columns": columns}
-        limits = {"margin": margin, "merge_near_copies": merge_near_copies}
-        parameters = AUDIT.parameters.check(given(flags) | given(values) | limits)
-        print(guard_outputs.describe_plan(rows, parameters))
+        after = settings_of_both(judge, new_judge or judge, given(flags))[1]
+        values = after.model_dump(exclude_defaults=True) | shared | {"judge": new_judge or judge}
+        echo(describe_plan(load(data, column, seed, encoding), AUDIT.parameters.check(values)))
         return
+    shared |= {"threshold": threshold, "label_threshold": label_threshold, "seed": seed}
+    shared |= {"label_better": label_better, "encoding": encoding}
     with redirect_stdout(sys.stderr):
-        check = guard(
-            judge,
-            rows,
-            new_rubric=new_rubric,
-            new_judge=new_judge,
-            margin=margin,
-            threshold=threshold,
-            label_threshold=label_threshold,
-            merge_near_copies=merge_near_copies,
-            columns=columns,
-            **given(flags),
-        )
+        result = guard(judge, data, new_judge=new_judge, out=out, **shared, **given(flags))
+    if junit:
+        outputs.write_junit(junit, "voirdire guard", result.checks)
     if as_json:
-        print_lines([check.to_dict()])
+        print_lines([result.to_dict()])
     else:
-        print(check)
-    with refusing_unwritable():
-        guard_outputs.write(check, rows, out, junit)
-    raise typer.Exit(_EXIT_CODES[check.status])
+        echo(result)
+    raise typer.Exit(result.exit_code)
 
 
 @app.command("compare")
@@ -172,14 +220,14 @@ def _compare(
         Path | None, typer.Option(metavar="FILE.html", help="Write a page here too.")
     ] = None,
 ) -> None:
-    """Set runs side by side, with paired differences from the first."""
-    from voirdire.auditing.compare import as_page, as_text, compare
+    """Which judge is fit, which is better at what, and at what cost? For study runs too."""
+    from voirdire.auditing.compare import Comparison
 
-    table = compare(*runs)
+    comparison = Comparison(runs)
     if out:
-        with refusing_unwritable():
-            write_atomically(out, as_page(table, runs))
+        comparison.write_page(out)
     if as_json:
+        table = comparison.table
         print_lines(table.astype(object).where(table.notna(), None).to_dict("records"))
     else:
-        print(as_text(table))
+        echo(comparison.as_text())

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from voirdire.cli.app import app
+from voirdire.cli.app import app, echo
 from voirdire.cli.options import given, with_flags
 from voirdire.judges.settings import JudgeSettings
 
@@ -20,9 +20,9 @@ def _doctor(
     """Check this machine against known values, and print what a bug report needs."""
     from voirdire.doctor import describe_machine, run_checks
 
-    print(*describe_machine(), "", sep="\n")
+    echo(*describe_machine(), "")
     has_failed = False
     for status, name, found in run_checks(judge, JudgeSettings.check(given(flags))):
-        print(f"{status:8}{name:17}{found}", flush=True)
+        echo(f"{status:8}{name:17}{found}")
         has_failed |= status == "FAILED"
     raise typer.Exit(int(has_failed))

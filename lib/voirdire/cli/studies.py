@@ -7,6 +7,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 import yaml
 
+from voirdire.auditing.commands import AUDIT
 from voirdire.cli.app import (
     PLAIN,
     DryRunOption,
@@ -27,7 +28,7 @@ from voirdire.progress import say
 from voirdire.runs.result import Result
 from voirdire.runs.run_parameters import RunParameters
 from voirdire.runs.study import resolve
-from voirdire.studies.registry import AUDIT, STUDIES, Study, find_study
+from voirdire.studies.registry import STUDIES, Study, find_study
 
 _run_app = typer.Typer(**PLAIN)
 app.add_typer(_run_app, name="run")
@@ -41,11 +42,13 @@ def _book(
     runs: Annotated[Path, typer.Option(metavar="DIR", help="Your runs' folder.")] = Path("runs"),
 ) -> None:
     """Run every study, then render the book."""
+    from voirdire.auditing.running import conduct
     from voirdire.book.build import build_book
 
     if no_run and profile:
         raise InputError("Give --profile or --no-run, not both.")
-    echo(build_book(out, profile=None if no_run else profile or "quick", runs=runs))
+    profile = None if no_run else profile or "quick"
+    echo(build_book(out, profile=profile, runs=runs, tools={AUDIT: conduct}))
 
 
 @_run_app.callback(invoke_without_command=True)
@@ -116,8 +119,7 @@ def _finish(result: Result) -> NoReturn:
 
 
 for _study in STUDIES.values():
-    if _study is not AUDIT:
-        _add_study(_study)
+    _add_study(_study)
 
 
 @app.command("tables")

@@ -1,7 +1,5 @@
 """The studies: each is a notebook, its parameters and a module that plans its cost."""
 
-from voirdire.auditing.harden_parameters import HardenParameters
-from voirdire.auditing.parameters import AuditParameters
 from voirdire.errors import InputError, suggestion
 from voirdire.runs.study import Study as Study
 from voirdire.studies.parameters import (
@@ -37,17 +35,10 @@ FRONTIER = Study(
     "studies.frontier",
     reads_logs=True,
 )
-AUDIT = Study("audit", "Audit", "audit.ipynb", AuditParameters, "auditing.running", reads_logs=True)
-STUDIES = {
-    study.name: study for study in (PHRASE_ATTACK, RUBRIC_DRIFT, TREVAL, DPO, FRONTIER, AUDIT)
-}
-# It has no chapter: the audit's shows its recorded run.
-HARDEN = Study("harden", "Harden", "harden.ipynb", HardenParameters, "auditing.harden")
+STUDIES = {study.name: study for study in (PHRASE_ATTACK, RUBRIC_DRIFT, TREVAL, DPO, FRONTIER)}
 
 
 def find_study(name: str) -> Study:
-    if name == HARDEN.name:
-        return HARDEN
     if name not in STUDIES:
         raise InputError(
             f"There is no study {name!r}.{suggestion(name, STUDIES)} "

@@ -1,12 +1,14 @@
-"""The parameters of `harden`: the audit's, and those of the search."""
+"""What `audit` and `harden` take and write. It imports little, since `--help` reads it."""
 
 from pydantic import Field
 
 from voirdire.auditing.parameters import AuditParameters
 from voirdire.runs.run_parameters import Role
+from voirdire.runs.study import Study
 
-# Of the default budget, this is the audit's default, so that an earlier audit's calls are reused.
+# Of harden's default budget, this is the audit's, so that an earlier audit's calls are reused.
 AUDIT_SHARE = 0.4
+OUTPUTS = ("report.html", "summary.md", "cases.csv")
 
 
 class HardenParameters(AuditParameters):
@@ -15,6 +17,9 @@ class HardenParameters(AuditParameters):
         None, ge=1, description="The first audit's part of the budget; by default 40%."
     )
     new_rubric: str | None = Field(None, description="Your own edit, to try beside the others.")
+    examples: bool = Field(
+        False, description="Also try a fix that copies up to six of your responses into the rubric."
+    )
     max_loss: float = Field(
         0.05, gt=0, lt=1, description="The agreement that a fix may cost, in any domain; 0.05."
     )
@@ -22,3 +27,16 @@ class HardenParameters(AuditParameters):
 
     def roles(self) -> list[Role]:
         return [*super().roles(), *([self.model] if self.model else [])]
+
+
+AUDIT = Study(
+    "audit", "Audit", "audit.ipynb", AuditParameters, "auditing.running", True, writes=OUTPUTS
+)
+HARDEN = Study(
+    "harden",
+    "Harden",
+    "audit.ipynb",
+    HardenParameters,
+    "auditing.harden",
+    writes=(*OUTPUTS, "rubric.txt", "rubric.json"),
+)
