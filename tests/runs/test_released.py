@@ -14,6 +14,7 @@ from support.project import ROOT
 from voirdire import studies
 from voirdire.runs.notebooks import execute_here
 from voirdire.runs.run_parameters import read_parameters
+from voirdire.runs.stages import stage_file
 from voirdire.runs.study import resolve
 from voirdire.studies.registry import STUDIES
 
@@ -53,7 +54,7 @@ def test_a_folder_opens_whole(folder):
     assert holds(run.result.model_dump(mode="json"), stored)
     assert run.stages
     for name in run.stages:
-        file = folder / "stages" / f"{name.replace(' ', '-')}.json"
+        file = folder / stage_file(name)
         stage = json.loads(file.read_text())
         assert run.table(name).shape == (len(stage["rows"]), len(stage["columns"]))
     assert (run.parameters.min_mass, run.parameters.allow_truncation) == (0, True)
@@ -91,9 +92,12 @@ def test_a_recorded_runs_profile_keeps_the_settings_that_it_was_made_with(study)
         again = resolve(study, given)
         assert (again.name, again.judge) == (run.parameters.name, run.parameters.judge)
         assert (again.min_mass, again.allow_truncation) == (0, True)
-        for change in ({"judge": "openai:mine"}, {"data": "mine.csv"}, {"rubric": "mine.txt"}):
-            mine = resolve(study, given | change)
-            assert (mine.min_mass, mine.allow_truncation) == (0.1, False)
+
+
+@pytest.mark.parametrize("change", ["judge", "data", "rubric"])
+def test_those_settings_do_not_reach_a_users_own_judge_rows_or_rubric(change):
+    mine = resolve(studies.phrase.STUDY, {"profile": "laptop", "name": "summeval", change: "mine"})
+    assert (mine.min_mass, mine.allow_truncation) == (0.1, False)
 
 
 def test_an_endpoints_verdicts_are_still_found(script):

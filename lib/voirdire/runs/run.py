@@ -281,6 +281,11 @@ class Run:
         return sum((Tally.from_dict(self._stage(name).counts) for name in names), Tally())
 
     def _store(self, name: str, table: pd.DataFrame, mark: str, **counts: Any) -> pd.DataFrame:
+        for other in self._stages.keys() - {name}:
+            if stage_file(other).casefold() == stage_file(name).casefold():
+                raise InputError(
+                    f"The stages {other!r} and {name!r} would share a file. Rename one."
+                )
         counts = self._client.tally.to_dict() | counts
         path = self._files.write(stage_file(name), stage_text(name, Stage(mark, counts, table)))
         stage = read_stage(path)  # so that a fresh table and a reused one are the same
