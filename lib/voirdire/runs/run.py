@@ -113,6 +113,8 @@ class Run:
     def expect(self, verdicts: int) -> None:
         """Say how many verdicts the study will ask for, to estimate the time left."""
         self._client.progress = Progress(verdicts, self.study.name)
+        if self._client.is_kept:  # in a notebook, whose reader can stop before the next cell
+            say(f"This run asks for about {verdicts:,} verdicts at most. Cached ones cost nothing.")
 
     def stage(self, name: str, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         """The table that `function(*args, **options)` gives, stored under `name`.
