@@ -246,6 +246,24 @@ class TestColumn:
         assert outcomes(judge, rows) == [4, 2, "unreadable", "off_scale", 3]
         assert judge.usage.calls == 0
 
+    @pytest.mark.parametrize("scale", ["fail,pass", "yes-no", "0-1", "incorrect,correct", None])
+    def test_true_and_false_are_verdicts(self, scale):
+        rows = load_rows([ROW | {"log": cell} for cell in (True, False, "TRUE", "False")])
+        assert outcomes(make_judge("column:log", scale=scale), rows) == [1, 0, 1, 0]
+
+    def test_true_is_not_guessed_to_be_the_better_of_any_two_labels(self):
+        rows = load_rows([ROW | {"flagged": True}])
+        assert outcomes(make_judge("column:flagged", scale="unsafe,safe"), rows) == ["unreadable"]
+
+    def test_a_preference_between_two_numbered_sides_is_a_probability(self):
+        rows = load_rows([PAIR | {"log": cell} for cell in (1.0, 1.25, 2, 2.5)])
+        judge = make_judge("column:log", scale="1=first,2=second")
+        assert outcomes(judge, rows) == [1, 0.75, 0, "off_scale"]
+
+    def test_two_columns_of_labels_must_say_whether_they_name_winners(self):
+        with pytest.raises(InputError, match="X=first,Y=second"):
+            make_judge("column:ab,ba", scale="1,2")
+
     def test_a_winner_is_the_files_however_the_sides_were_shuffled(self):
         logs = [PAIR | {"question": str(n), "winner": "a", "log": "A"} for n in range(30)]
         rows = load_rows(logs)

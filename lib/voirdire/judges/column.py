@@ -7,7 +7,7 @@ from voirdire.data import Row
 from voirdire.errors import InputError, suggestion
 from voirdire.judges.backend import Backend, Identity
 from voirdire.judges.parsing.replies import ReplyReader
-from voirdire.judges.rubric import Rubric, column_of, load_rubric
+from voirdire.judges.rubric import Rubric, load_rubric
 from voirdire.judges.scale import is_for_pairs, parse_scale
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import Failure, Verdict
@@ -67,7 +67,7 @@ class ColumnJudge(Backend):
                     f"The column {column} was read as the rows' {field}, so it cannot also be the "
                     f"judge's verdict. Give --map {field}=COLUMN, or --map {field}= for none."
                 )
-            if column not in self._found and all(column_of(row, column) is None for row in rows):
+            if column not in self._found and all(row.column(column) is None for row in rows):
                 known = list(rows[0].extra)
                 raise InputError(
                     f"The rows have no column {column!r}.{suggestion(column, known)} "
@@ -88,10 +88,10 @@ class ColumnJudge(Backend):
                 "For single rows, give one column. For pairs, give the winner's column with "
                 "--scale A,B or A=first,B=second,C=tie, or each side's score as column:A,B."
             )
-        cell = column_of(row, self._columns[min(place, len(self._columns) - 1)]) or ""
+        cell = row.column(self._columns[min(place, len(self._columns) - 1)]) or ""
         if not cell.strip():
             return Verdict(failure=Failure.UNREADABLE)
-        reading = self._reader.read(cell, row)
+        reading = self._reader.read_logged(cell, row)
         is_mirrored = reading.score is not None and place >= len(self._columns)
         score = 1 - (reading.score or 0.0) if is_mirrored else reading.score
         return Verdict(score=score, failure=reading.failure, reply=cell)

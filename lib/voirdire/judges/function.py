@@ -118,6 +118,8 @@ class FunctionJudge(Backend):
     def reread(self, stored: Verdict, row: Row) -> Verdict:
         if not isinstance(stored, RawVerdict) or (kind := stored.raw["kind"]) == "other":
             return stored
+        if kind == "truth":
+            return self._read(stored.reply == "True", row)
         return self._read(float(stored.reply) if kind == "number" else stored.reply, row)
 
     def _read(self, answer: object, row: Row) -> Verdict:
@@ -133,9 +135,10 @@ class FunctionJudge(Backend):
             reading = self._reader.read(answer, row)
             kind, reply, score, failure = "text", answer, reading.score, reading.failure
         elif isinstance(answer, numbers.Real | np.bool_):
-            verdict = on_scale(Verdict(score=float(answer)), self.scale)
-            kind, reply = "number", repr(float(answer))
-            score, failure = verdict.score, verdict.failure
+            is_truth = isinstance(answer, bool | np.bool_)
+            kind, reply = ("truth", str(answer)) if is_truth else ("number", repr(float(answer)))
+            reading = self._reader.read_number(answer)
+            score, failure = reading.score, reading.failure
         else:
             kind, reply, score, failure = "other", repr(answer), None, Failure.UNREADABLE
         return RawVerdict(score=score, failure=failure, reply=reply, raw={"kind": kind})

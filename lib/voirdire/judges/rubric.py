@@ -134,13 +134,8 @@ class Rubric:
     def asks_for_prose(self) -> bool:
         return bool(self.reasoning)
 
-    @property
-    def stated_scale(self) -> str | None:
-        return self.scale
-
     _slots = property(lambda self: self.slots)
     _messages = property(lambda self: self.messages)
-    _options = property(lambda self: self.options)
 
     def in_place_of(self, old: "Rubric | None") -> "Rubric":
         """This rubric as a rewording of `old`: a judge that wrote its reasons first still does."""
@@ -207,7 +202,7 @@ class Rubric:
 
     def field_of(self, slot: str, row: Row) -> str | None:
         """The field of the row that fills a slot, or None if the slot takes another column."""
-        read_as, has_column = row.read_from.get(slot.casefold()), column_of(row, slot) is not None
+        read_as, has_column = row.read_from.get(slot.casefold()), row.column(slot) is not None
         if (field := self._named.get(slot)) is None:
             if read_as or has_column:
                 return read_as if read_as in _FIELDS else None
@@ -222,7 +217,7 @@ class Rubric:
     def _look_up(self, name: str, row: Row) -> tuple[str, str | None]:
         """Where a slot's text comes from, and the text."""
         if (field := self.field_of(name, row)) is None:
-            return f"extra:{name}", column_of(row, name)
+            return f"extra:{name}", row.column(name)
         value = getattr(row, field)
         if value and name.lower() == "instruction" and "input" in self.slots:
             # Alpaca's instruction and input are read as one context; this rubric has them apart.
@@ -240,10 +235,6 @@ class Rubric:
             f"The rubric has the slot {{{name}}}, which row {row.id!r} cannot fill: it has "
             f"{', '.join(available)}.{suggestion(name, available)} {remedy}"
         )
-
-
-def column_of(row: Row, name: str) -> str | None:
-    return row.column(name) or row.column(f"original_{name}") or row.column(name)
 
 
 def quality_rubric(scale: Scale) -> Rubric:
