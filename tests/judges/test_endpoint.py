@@ -238,7 +238,14 @@ class TestProbe:
             assert judge.describe()["request"]["max_tokens"] == 1024
 
     def test_a_model_that_rambles_after_its_verdict_is_cut_short(self):
-        texts = ["3. It is very", "It is very", "1. First, the", "1", "10, since", "4. Very " * 99]
+        texts = [
+            "3. It is very",
+            "It is very",
+            "1. First, the",
+            "1",
+            "10, since",
+            "4." + " Very" * 99,
+        ]
         cut = [completion(text, finish_reason="length") for text in texts]
         with mock_endpoint(after_probe(lambda place: cut[int(place)], cut[-1])) as server:
             verdicts = judge_at(server.url, "1-10").score(rows(*range(5)))

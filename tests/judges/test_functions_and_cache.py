@@ -47,7 +47,7 @@ def test_numbers_replies_and_failures():
 
 def test_if_all_fail_there_is_no_result():
     with pytest.raises(MeasurementError, match="4 unreadable"):
-        score(lambda prompt: "Hmm.", ROWS)
+        score(lambda prompt: "Hmm.", ROWS, scale="1-5")
 
 
 def test_a_judge_that_always_picks_the_first_gives_a_tie():

@@ -83,7 +83,7 @@ def test_t5_compares_in_both_orders():
 
     pair = {"context": "2 + 2?", "response_a": "Four.", "response_b": "A fish."}
     expected = (first_wins("Four.", "A fish.") + 1 - first_wins("A fish.", "Four.")) / 2
-    found = score(T5, [pair], rubric=rubric, precision="fp32")
+    found = score(T5, [pair], rubric=rubric, scale="A,B", precision="fp32")
     assert found["score"][0] == pytest.approx(expected, abs=1e-4)
 
 

@@ -135,6 +135,15 @@ def test_a_slot_is_a_field_or_a_column(text, columns, filled):
     assert Rubric(text).fill(row).text == filled
 
 
+def test_a_built_in_rubric_does_not_choose_between_a_question_and_a_passage():
+    records = [{"question": "Why?", "context": "P", "answer": "A"}]
+    judge = make_judge(len, rubric="quality")
+    with pytest.raises(InputError, match="--map context=question or --map context=context"):
+        judge.score(load_rows(records))
+    for column in ("question", "context"):
+        judge.rubric.check(load_rows(records, columns={"context": column}))
+
+
 @pytest.mark.parametrize(
     ("text", "values"),
     [

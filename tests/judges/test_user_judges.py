@@ -105,8 +105,8 @@ def test_a_made_judge_refuses_a_setting_that_the_judge_inside_would_not_see(name
         ({"error": None, "score": 4}, 4),
         ('{"error": {"code": 4}}', "unreadable"),
         ('[{"error": "busy", "retry_after": 2}]', "unreadable"),
-        ('{"error": "It gives the wrong year.", "score": 2}', 2),
-        ('{"error": "none", "accuracy": 5}', 5),
+        ('{"error": "It gives the wrong year.", "score": 2}', "unreadable"),
+        ('{"error": "none", "score": 5}', 5),
     ],
 )
 def test_an_errors_numbers_are_no_score(answer, expected):

@@ -194,6 +194,13 @@ class Rubric:
         """Stop before the first call if a row cannot fill this rubric, or would not be in it."""
         for row in rows:
             text, spans, _ = self.fill(row)
+            if self.scale and "extra:context" in spans:  # a user's own rubric names its columns
+                asked = next(name for name, field in row.read_from.items() if field == "context")
+                raise InputError(
+                    f"The rubric {self.name} shows one context, and the rows have two: {asked} and "
+                    f"context. Choose with --map context={asked} or --map context=context, or "
+                    "give a --rubric that has a slot for each."
+                )
             for field in _SIDES if self.is_pair else {"response"}:
                 # A template may trim or quote a text, so that only its effect can be seen.
                 other: dict[str, Any] = {field: f"another {getattr(row, field)} text"}

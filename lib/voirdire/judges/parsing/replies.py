@@ -27,7 +27,7 @@ _OFF_SCALE = Reading(None, Failure.OFF_SCALE, None)
 _PLACEHOLDERS = {"", "-", "n/a", "na", "nan", "none", "null", "error"}
 
 
-class _NoScaleError(InputError):
+class NoScaleError(InputError):
     """The reply is text, and the user has not said which answers are valid."""
 
 
@@ -88,7 +88,7 @@ class ReplyReader:
         """The reading. A missing setting stops a run at its start; later it is one odd reply."""
         try:
             reading = self.parse(reply, (row.context, *row.responses))
-        except (SeveralCriteriaError, _NoScaleError):
+        except (SeveralCriteriaError, NoScaleError):
             if not self._has_read_one:
                 raise
             return UNREADABLE
@@ -154,7 +154,7 @@ class ReplyReader:
         ]
         if self.scale or not is_plain or re.fullmatch(r"[^{]*(/|%|out of).*", text):
             such_as = "A,B or 1,2" if self.scale else "1-5 or yes-no"
-            raise _NoScaleError(
+            raise NoScaleError(
                 f"The judge gave text, {text[:80]!r}, and has no scale to read it by. Say with "
                 f"--scale which answers it gives, such as {such_as}."
             )
