@@ -17,6 +17,7 @@ from support.toys import RUBRIC, flawed, rated_records
 from voirdire.auditing.commands import AUDIT
 from voirdire.book import build
 from voirdire.book.build import build_book
+from voirdire.book.claims import listed, page_of, rulings
 from voirdire.errors import EndpointUnavailableError
 from voirdire.metrics import Estimate
 from voirdire.runs.stages import read_stage
@@ -76,6 +77,10 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
     assert 'class="vd-explorer"' in chapter
     assert '<math display="block">' in (site / "notebooks/dpo_propagation.html").read_text()
     assert "Not tested here" in (site / "book/replication.html").read_text()
+    for ruling in (r for study in listed("claims") for r in rulings(study) if r.run):
+        page, anchor = page_of(ruling.run, ruling.section).split("#")
+        section = (site / "book" / page).read_text().split(f'<section id="{anchor}">')[1]
+        assert ruling.ours.rpartition(": ")[2] in section.partition("</section>")[0], ruling
     assert 'id="voirdire.make_judge"' in (site / "book/api.html").read_text()
     for page in site.glob("notebooks/*.html"):
         assert "Stale" not in page.read_text()
@@ -102,7 +107,7 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
         assert opened_run(path).parameters.profile == "quick"
 
     with browser_tab() as tab:
-        pages = [page for page in site.rglob("*.html") if "cell_output" in page.read_text()]
+        pages = [page for page in site.rglob("*.html") if "bd-article" in page.read_text()]
         assert [fault for page in pages for fault in unreadable_parts(tab, page)] == []
 
 
@@ -183,14 +188,11 @@ def test_the_api_reference_lists_every_public_name(module):
 
 
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
-def test_a_chapter_shows_most_of_its_code_and_imports_only_public_names(study):
+def test_a_chapter_shows_its_method_and_imports_only_public_names(study):
     code = [cell for cell in nbformat.read(study.path, 4).cells if cell.cell_type == "code"]
-    hidden = [
-        cell
-        for cell in code
-        if {"hide-input", "remove-input", "colab"} & {*cell.metadata.get("tags", ())}
-    ]
-    assert len(hidden) <= 0.3 * len(code)
+    for tags in ({*cell.metadata.get("tags", ())} for cell in code):
+        is_method = "live" in tags and "lead" not in tags
+        assert not (is_method and tags & {"hide-input", "remove-input"})
     for node in (node for cell in code for node in ast.walk(ast.parse(cell.source))):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("voirdire"):
             assert node.module in PUBLIC_MODULES

@@ -15,6 +15,7 @@ import nbformat
 import yaml
 from nbformat import NotebookNode, v4
 
+from voirdire.book.claims import listed, rulings
 from voirdire.checked import Checked
 from voirdire.errors import EndpointUnavailableError, InputError, VoirdireError
 from voirdire.judges.settings import JudgeSettings
@@ -82,6 +83,7 @@ def _gather_pages(source: Path, runs: Path, tools: Tools) -> None:
             notebook = execute_here(study.path, {"replay": True}, folder, {})
             page = lay_out(notebook, title=_title(folder) if place else None)
             page.cells[0].source += colab_links(study.notebook)
+            _add_verdicts(page, study.name, folder)
             if place:
                 _add_section(source, entries[chapter], f"recorded/{folder.name}", page)
             else:
@@ -96,6 +98,23 @@ def _gather_pages(source: Path, runs: Path, tools: Tools) -> None:
     with (source / "book" / "manual" / "colab.md").open("a", encoding="utf-8") as manual:
         manual.write(colab_links("colab.ipynb", depth=2))
     (source / "_toc.yml").write_text(yaml.safe_dump(contents), "utf-8")
+
+
+def _add_verdicts(page: NotebookNode, study: str, folder: Path) -> None:
+    """End each section that the replication page links to with that page's figure."""
+    for ruling in rulings(study) if study in listed("claims") else ():
+        if not (ruling.run and ruling.run.folder == folder):
+            continue
+        texts = [f"{cell.source}\n" * (cell.cell_type == "markdown") for cell in page.cells]
+        starts = [at for at, text in enumerate(texts) if f"## {ruling.section}\n" in text]
+        if not starts:
+            raise VoirdireError(f"The page of {folder.name} has no section {ruling.section!r}.")
+        later = range(starts[0] + 1, len(texts))
+        end = next((at for at in later if texts[at].startswith("#")), len(texts))
+        verdict = f'<a href="../book/replication.html">{ruling.verdict}</a>'
+        text = html.escape(f"“{ruling.claim}.” {ruling.ours}.", quote=False)
+        note = f'<p class="vd-verdict"><b>The paper claims:</b> {text} Verdict: {verdict}.</p>'
+        page.cells.insert(end, v4.new_markdown_cell(note))
 
 
 def _title(folder: Path) -> str:
