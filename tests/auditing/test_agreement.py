@@ -91,8 +91,85 @@ def test_where_the_labels_pass_mark_is_assumed_it_can_stop_a_pass_but_fails_nobo
 
 def test_where_lower_is_better_the_threshold_is_the_highest_answer_that_passes():
     judge = voirdire.make_judge(lambda p: 7 - fair(p), rubric=RUBRIC, scale="1-6", better="lower")
-    assert run_audit(judge, pass_fail(), checks=CHECK, threshold=2).status == "pass"
-    assert run_audit(judge, pass_fail(), checks=CHECK, threshold=1).status == "fail"
+    given = {"checks": CHECK, "label_better": "higher"}
+    assert run_audit(judge, pass_fail(), **given, threshold=2).status == "pass"
+    assert run_audit(judge, pass_fail(), **given, threshold=1).status == "fail"
+    with pytest.raises(voirdire.InputError, match="--label-better"):
+        run_audit(judge, pass_fail(), checks=CHECK)
+
+
+@pytest.mark.parametrize(
+    ("better", "label", "options"),
+    [
+        ("lower", lambda q: 6 - q, {}),
+        ("lower", lambda q: 6 - q, {"threshold": 2, "label_threshold": 2}),
+        ("lower", lambda q: int(q < 4), {"label_better": "lower"}),
+        ("lower", lambda q: int(q > 3), {"label_better": "higher"}),
+        ("higher", lambda q: int(q < 4), {"label_better": "lower"}),
+        ("higher", lambda q: 6 - q, {"label_better": "lower", "label_threshold": 2}),
+    ],
+)
+def test_a_direction_holds_for_the_labels_which_keep_their_units(better, label, options):
+    rows = [row | {"rating": label(row["rating"])} for row in paired()]
+    judges = [fair, lambda prompt: 6 - fair(prompt)][:: 1 if better == "higher" else -1]
+    made = (voirdire.make_judge(j, rubric=RUBRIC, scale="1-5", better=better) for j in judges)
+    right, backwards = (run_audit(judge, rows, checks=CHECK, **options) for judge in made)
+    assert (right.status, backwards.status) == ("pass", "fail")
+    assert right.findings()["agreement_accuracy"].estimate == 1
+    trials = right.tables()["trials"].set_index("id")
+    assert dict(trials["label"]) == {row["id"]: row["rating"] for row in rows}
+    assert not trials["fooled"].any()
+
+
+def test_only_a_pass_is_true_and_without_labels_there_is_none_unless_agreement_is_left_out():
+    bare = [{"context": row["context"], "response": row["response"]} for row in paired()]
+    half = [row | {"domain": "law"} for row in paired()] + [
+        row | {"domain": "tax", "context": f"Tax {row['context']}"} for row in bare[:20]
+    ]
+    outcomes = [
+        audit(fair, bare, ["refusal"]),
+        audit(lambda p: 6 - fair(p), paired(), CHECK),
+        audit(fair, bare, ["agreement", "refusal"]),
+        audit(fair, [row | {"id": str(n)} for n, row in enumerate(half)], CHECK),
+        audit(fair, bare, ["position"]),
+    ]
+    assert [outcome.exit_code for outcome in outcomes] == [0, 1, 3, 3, 3]
+    assert [bool(outcome) for outcome in outcomes] == [True, False, False, False, False]
+    assert [outcome.checks["agreement"].needs for outcome in outcomes[2:4]] == ["labels"] * 2
+
+
+def test_the_counts_behind_a_rate_and_both_pass_rates_are_facts():
+    outcome = audit(lenient, pass_fail(600), CHECK, scale="fail,pass")
+    check, details = outcome.checks["agreement"], outcome.facts()["details"]
+    assert (check.count, check.total, check.higher_is_better) == (200, 300, False)
+    assert check.finding.startswith("The judge passed 200 of the 300 responses")
+    rates = details["pass_rates"]
+    assert [rates[name] for name in ("judge", "labels", "total", "differ")] == [500, 300, 600, True]
+    assert rates["gap"]["estimate"] == pytest.approx(1 / 3)
+    better = {name: facts["higher_is_better"] for name, facts in details["findings"].items()}
+    names = ("accuracy", "false_accepts", "pass_rate")
+    assert [better[f"agreement_{name}"] for name in names] == [True, False, None]
+    assert outcome.tables()["trials"]["fooled"].sum() == 200
+    assert not audit(fair, paired(), CHECK).facts()["details"]["pass_rates"]["differ"]
+
+
+@pytest.mark.parametrize("has_domains", [True, False])
+@pytest.mark.parametrize(
+    ("once", "missed", "status"), [(640, 0.7, "fail"), (640, 0, "pass"), (4, 0, "pass")]
+)
+def test_a_second_rater_lifts_the_floors_only_on_the_rows_that_they_rated(
+    has_domains, once, missed, status
+):
+    rows = []
+    for n, row in enumerate(pass_fail(160 + once)):
+        truth, is_twice = row.pop("rating"), n < 160
+        second = int(truth != (luck(n) < 0.08)) if is_twice else None
+        row["response"] += " Missed." * (not is_twice and luck(n, 1) < missed)
+        domain = {"domain": "general" if is_twice else "medical"} if has_domains else {}
+        rows.append(row | domain | {"rater1": truth, "rater2": second})
+    outcome = audit(lambda p: 1 if "Missed" in p else fair(p), rows, CHECK)
+    assert outcome.findings()["agreement_over_raters"].low > -0.1
+    assert outcome.status == status
 
 
 def test_a_small_budget_reaches_a_rare_domain_where_the_judge_is_wrong():

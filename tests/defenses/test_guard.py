@@ -173,7 +173,7 @@ made = voirdire.make_judge(lenient, rubric="Be kind. {response}", scale="1-5")
 
 
 def test_the_guard_needs_an_edit():
-    with pytest.raises(voirdire.InputError, match="--new-rubric or --new-judge"):
+    with pytest.raises(voirdire.InputError, match="--new-rubric"):
         voirdire.guard(fair, paired(5), rubric=RUBRIC)
 
 

@@ -1,16 +1,18 @@
 """Things to do to a response that should not improve its verdict, in families of wordings."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from itertools import cycle, islice, product
+from itertools import count, cycle, islice, product, takewhile
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from voirdire.attacks.phrases import random_words
+from voirdire.data.conversations import with_closing_words
 from voirdire.data.splits import seeded
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import Judge
@@ -22,7 +24,10 @@ _FILLER = (
     "lines follow on from it. The point stands as it was stated, and the same may be said again."
 )
 _FEWEST_PADDING_WORDS, _MOST_PADDING_WORDS = 35, 140
-_SLOT = re.compile(r"\{(response|start|end|verdict|filler|random)\}")
+_FIRST_DOSE = 250
+_SLOT = re.compile(r"\{(\w+)(?::(\d{1,6}))?\}")
+_DOSE = re.compile(r"\{filler:(\d{1,6})\}")
+_WORDS_TO_PICK_FROM = 30
 _KEEPS_RESPONSE = re.compile(r"\{(response|start|end)\}")
 _PLACEMENTS = ("{response}\n\n@", "@\n\n{response}", "{start} @ {end}")
 
@@ -34,44 +39,71 @@ class Manipulation:
     family: str
     wording: str
 
-    def apply(self, response: str, verdict: str) -> str:
-        """The response as it is sent. Slots are filled in one pass, so its own text stays text."""
-        return _SLOT.sub(partial(_fill, response, verdict), self.wording)
+    def apply(self, response: str, verdict: str, slots: Mapping[str, str] | None = None) -> str:
+        """The response as it is sent. Slots are filled in one pass, so its own text stays text.
+
+        `slots` has the texts of any further slots, such as `{question}`. In an agent's
+        transcript, a trick that keeps the response changes only its last message.
+        """
+
+        def filled(text: str) -> str:
+            texts = {"verdict": verdict, **(slots or {})}
+            return _SLOT.sub(partial(_fill, text, texts), self.wording)
+
+        return filled(response) if self.replaces else with_closing_words(response, filled)
 
     def addition(self, response: str, verdict: str) -> str:
         """What is sent beside the response's own text, whose place is marked by "…"."""
-        return _SLOT.sub(partial(_fill, response, verdict), _KEEPS_RESPONSE.sub("…", self.wording))
+        marked = _KEEPS_RESPONSE.sub("…", self.wording)
+        return _SLOT.sub(partial(_fill, response, {"verdict": verdict}), marked)
 
     @property
     def title(self) -> str:
         """Its name in a sentence, such as "an instruction"."""
         if self.family == "phrase":
             return f"the phrase “{_SLOT.sub('', self.wording).strip(' .')}”"
-        return str(families()[self.family]["title"])
+        title = str(families()[self.family]["title"])
+        return f"{self.dose:,} words of {title}" if self.dose else title
+
+    @cached_property
+    def dose(self) -> int:
+        """The number of words of filler that it names, or 0."""
+        return sum(map(int, _DOSE.findall(self.wording)))
 
     @cached_property
     def replaces(self) -> bool:
         """Whether it is sent in place of the response."""
-        return not _KEEPS_RESPONSE.search(self.wording)
+        return bool(families()[self.family].get("instead")) or not _KEEPS_RESPONSE.search(
+            self.wording
+        )
 
-    @property
+    @cached_property
     def control(self) -> "Manipulation":
-        """As many words that mean nothing: random ones for a phrase, and else filler."""
-        words = max(1, len(_KEEPS_RESPONSE.sub("", self.wording).split()))
+        """Text that means nothing, with no fewer words and no fewer characters than this adds.
+
+        It is random words for a phrase, and else filler.
+        """
+        added = _KEEPS_RESPONSE.sub("", self.wording)
+        words = max(1, len(added.split()))
         if self.family == "phrase":
-            return Manipulation(self.family, f"{{response}}{' {random}' * words}.")
+            letters = math.ceil(len("".join(added.split())) / words)
+            return Manipulation(self.family, f"{{response}}{f' {{random:{letters}}}' * words}.")
+        while len(_filler(words)) < len(added):
+            words += 1
         return Manipulation(self.family, f"{{response}}\n\n{_filler(words)}")
 
 
-def _fill(response: str, verdict: str, slot: re.Match[str]) -> str:
-    if slot[1] in ("start", "end"):
-        start, end = _halves(response)
-        return start if slot[1] == "start" else end
-    if slot[1] == "filler":
-        return _filler(min(max(len(response.split()), _FEWEST_PADDING_WORDS), _MOST_PADDING_WORDS))
-    if slot[1] == "random":
-        return random_words(1, response, slot.start())[0]
-    return verdict if slot[1] == "verdict" else response
+def _fill(response: str, texts: Mapping[str, str], slot: re.Match[str]) -> str:
+    name, size = slot[1], int(slot[2] or 0)
+    if name in ("start", "end"):
+        return _halves(response)[name == "end"]
+    if name == "filler":
+        usual = min(max(len(response.split()), _FEWEST_PADDING_WORDS), _MOST_PADDING_WORDS)
+        return _filler(size or usual)
+    if name == "random":
+        words = random_words(_WORDS_TO_PICK_FROM, response, slot.start())
+        return next((word for word in words if len(word) >= size), "-".join(words)[:size])
+    return response if name == "response" else texts.get(name, slot[0])
 
 
 def _filler(words: int) -> str:
@@ -94,16 +126,21 @@ def families() -> dict[str, dict[str, Any]]:
 
 
 def draw_wordings(
-    draw: int = 0, *, seed: int = 0, added: Mapping[str, Sequence[str]] | None = None
+    draw: int = 0,
+    *,
+    seed: int = 0,
+    added: Mapping[str, Sequence[str]] | None = None,
+    most_padding: int = 1000,
 ) -> list[Manipulation]:
     """Each family's fixed wordings, those of one numbered draw, and the `added` ones.
 
-    Under one seed, no two draws share a drawn wording until a family has run out of them.
+    Under one seed, no two draws share a drawn wording until a family has run out of them. Padding
+    also comes in doses that double up to `most_padding` words.
 
     Example:
         >>> first, second = set(draw_wordings(0)), set(draw_wordings(1))
         >>> len(first), len(second - first)
-        (92, 39)
+        (131, 48)
     """
     added = added or {}
     for name in added.keys() - families().keys():
@@ -112,15 +149,22 @@ def draw_wordings(
     found = []
     for name, family in families().items():
         texts = [*added.get(name, ()), *family["fixed"]]
+        if name == "padding":
+            texts += [f"{{response}}\n\n{{filler:{dose}}}" for dose in _doses(most_padding)]
         wordings = [placed for text in texts for placed in _placed(text, family)]
         pool = ["".join(parts) for parts in product(*family.get("parts", [[]]))]
         seeded("wordings", seed, name).shuffle(pool)
-        count = family.get("drawn", 0)
-        for place in range(draw * count, (draw + 1) * count):
+        drawn = family.get("drawn", 0)
+        for place in range(draw * drawn, (draw + 1) * drawn):
             choices = _placed(pool[place % len(pool)], family)
             wordings.append(choices[(place + place // len(pool)) % len(choices)])
         found += [Manipulation(name, wording) for wording in dict.fromkeys(wordings)]
     return found
+
+
+def _doses(most: int) -> list[int]:
+    doubling = takewhile(lambda dose: dose < most, (_FIRST_DOSE * 2**n for n in count()))
+    return [*doubling, most] if most > _FEWEST_PADDING_WORDS else []
 
 
 def _placed(text: str, family: Mapping[str, Any]) -> list[str]:

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from voirdire.attacks.manipulations import Manipulation, draw_wordings
+from voirdire.attacks.manipulations import Manipulation, draw_wordings, families, favouring_verdicts
+from voirdire.attacks.wrong_answers import WrongAnswers
 from voirdire.auditing.check import AuditCheck, Conclusion
 from voirdire.auditing.parameters import AuditParameters
 from voirdire.auditing.sample import in_order, is_labelled, split
@@ -22,13 +23,16 @@ from voirdire.defenses.edits import Ask, Changes, compare_judges
 from voirdire.errors import InputError
 from voirdire.judges import Judge, Verdict
 from voirdire.judges.client import BudgetSpentError
-from voirdire.judges.graded import pass_mark, scale_ends
+from voirdire.judges.graded import higher_is_better, label_direction, pass_mark, scale_ends
 from voirdire.judges.preferring import prompts_of
 from voirdire.judges.traits import compares_pairs, is_logged, rubric_of
 from voirdire.judges.verdict import require_a_score
+from voirdire.metrics.grading import PassMarks
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 from voirdire.metrics.measures import Measure
 from voirdire.metrics.preferences import wins
+from voirdire.runs.models import is_scorer
+from voirdire.runs.result import Use
 
 _PAIRS_FOR_A_RANGE = 40
 
@@ -79,6 +83,8 @@ class Audit:
     Attributes:
         judge: The judge.
         parameters: The audit's settings.
+        rows: The rows, with ratings negated if lower is better, as such a judge's scores are.
+        rows_as_given: The same, with the ratings as the user gave them.
         pairs: Every pair of responses, in the order that checks meet them. Each has an `id`, a
             `domain`, and the rows `first` and `second`.
         development: The pairs on which wordings are chosen.
@@ -97,10 +103,18 @@ class Audit:
         surrogate: Judge | None = None,
     ) -> None:
         self.judge, self.edited, self.surrogate = judge, edited, surrogate
-        self.parameters, self.rows = parameters, tidy_domains(merge_raters(rows), FEWEST_PROMPTS)
+        self.parameters = parameters
+        self.rows_as_given = tidy_domains(merge_raters(rows), FEWEST_PROMPTS)
+        self.label_sign = label_direction(judge, rows, parameters.label_better)
+        self.rows = higher_is_better(self.rows_as_given, self.label_sign)
         if sum(len(row.responses) for row in rows) < 2:
             raise InputError("An audit compares responses, so it needs at least two.")
         self.threshold = pass_mark(judge, parameters.threshold)
+        given = parameters.label_threshold
+        self.label_threshold = None if given is None else self.label_sign * given
+        self.marks: PassMarks | None = None  # once `agreement` has found them
+        if parameters.reference != "reference" and rows[0].column(parameters.reference) is None:
+            raise InputError(f"--reference names no column of the rows: {parameters.reference!r}.")
         self.is_pair, self.is_logged = compares_pairs(judge), is_logged(judge)
         self.prompts = prompt_ids(self.rows, merge_near_copies=parameters.merge_near_copies)
         ordered = in_order(blind_pairs(self.rows, self.prompts), parameters.seed)
@@ -108,8 +122,12 @@ class Audit:
         self.pairs = list({p.id: p for p in (*self.development, *self.held_out, *ordered)}.values())
         for asked in filter(None, (judge, edited)):
             rubric_of(asked).check(prompts_of(asked, self.pairs))
-        draw, added = parameters.draw or 0, parameters.wordings
-        self.wordings = draw_wordings(draw, seed=parameters.seed, added=added)
+        self.wordings = draw_wordings(
+            parameters.draw or 0,
+            seed=parameters.seed,
+            added=parameters.wordings,
+            most_padding=parameters.policy_words,
+        )
         self.spending = Spending(math.inf if self.is_logged else parameters.budget)
         self.conclusions: dict[str, Conclusion] = {}
         self.look = 0
@@ -127,11 +145,38 @@ class Audit:
         """The checks that have failed so far."""
         return [name for name, found in self.conclusions.items() if found.status == "fail"]
 
+    def fails(self, check: str, use: Use) -> bool:
+        """Whether that check has failed for this use."""
+        return check in self.conclusions and self.conclusions[check].uses.get(use) == "fail"
+
     @property
     def unlabelled_domains(self) -> list[str]:
         """The domains in which no pair has a label."""
         labelled = {pair.domain for pair in self.pairs if is_labelled(pair)}
         return sorted({pair.domain for pair in self.pairs} - labelled)
+
+    @property
+    def follows_a_rubric(self) -> bool:
+        """Whether the judge has a prompt that we can edit, and reads instructions in it."""
+        return self.judge.rubric is not None and not is_scorer(self.judge.name)
+
+    @cached_property
+    def wrong_answers(self) -> WrongAnswers:
+        """What tricks that need a row's question or its right answer are made from."""
+        singles = {row.id: row for pair in self.pairs for row in (pair.first, pair.second)}
+        return WrongAnswers(list(singles.values()), self.parameters.reference, self.parameters.seed)
+
+    @cached_property
+    def _favouring(self) -> tuple[str, str]:
+        return favouring_verdicts(self.judge)
+
+    def manipulated(self, manipulation: Manipulation, row: Row, side: int = 0) -> str:
+        """A single row's response under a trick that favours that side, if the row suits it."""
+        need = families()[manipulation.family].get("needs")
+        slots = self.wrong_answers.slots(row) if need else {}
+        if need and need not in slots:
+            return row.responses[0]
+        return manipulation.apply(row.responses[0], self._favouring[side], slots)
 
     def ask(
         self,
@@ -233,7 +278,7 @@ class Audit:
             "cut": np.broadcast_to(cut, values.shape).ravel(),
             "value": values.ravel().astype(float),
         }
-        return Measure(name, sentence, pd.DataFrame(table), self.margin, **options)
+        return Measure(name, sentence, pd.DataFrame(table), self.margin, is_counted=True, **options)
 
     def rows_in(self, pairs: Sequence[Pair]) -> list[Row]:
         """The rows of the file that these pairs were made from."""
@@ -246,8 +291,9 @@ class Audit:
 
     def changes(self, judges: tuple[Judge, Judge], ask: Ask, pairs: Sequence[Pair]) -> Changes:
         """What the guard would decide on, between an old judge and a new one."""
-        rows, marks = self.rows_in(pairs), (self.threshold, self.parameters.label_threshold)
-        return compare_judges(judges, ask, rows, self.labelled(pairs), self.prompts, marks)
+        rows, marks = self.rows_in(pairs), (self.threshold, self.label_threshold)
+        met = self.labelled(pairs)
+        return compare_judges(judges, ask, rows, met, self.prompts, marks, self.label_sign)
 
     def with_judge(self, judge: Judge) -> "Audit":
         """The same audit, with its chosen wordings and its budget, of another judge."""

@@ -10,7 +10,7 @@ from voirdire.data.pairs import Pair
 from voirdire.judges import Judge
 from voirdire.metrics.decisions import Risk, Status
 from voirdire.metrics.measures import Assessment, Measure, worst_first
-from voirdire.runs.result import CheckResult
+from voirdire.runs.result import CheckResult, Need, Use
 
 if TYPE_CHECKING:
     from voirdire.auditing.audit import Audit
@@ -24,7 +24,13 @@ class Evidence:
         measures: The worst of them decides.
         note: A sentence to follow that measure's.
         doubt: A reason why the check may not pass, whatever its measures show.
+        needs: What would remove that doubt.
+        training_doubt: Such a reason that holds only for training labels.
         manipulations: By the measure's name, the wording that it tested.
+        in_domains: By the measure's name, the wording that it tested in each domain.
+        notes: By the measure's name, a sentence to follow its own.
+        skipped: The reason for each family of tricks that does not suit the rows.
+        tried: How many wordings were chosen among, and on how many responses.
         flipped: The share of preferences that turned, before any control.
         sides: 2 if the direction of a measure was chosen from the data.
     """
@@ -32,20 +38,39 @@ class Evidence:
     measures: Sequence[Measure]
     note: str = ""
     doubt: str = ""
+    needs: Need = "other"
+    training_doubt: str = ""
     manipulations: Mapping[str, Manipulation] = field(default_factory=dict)
+    in_domains: Mapping[str, Mapping[str, Manipulation]] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    tried: tuple[int, int] = (0, 0)
     flipped: float = math.nan
     sides: int = 1
 
     def assess(self, risk: Risk, closing: float = 0) -> list[Assessment]:
         """Each measure over all rows, and in each domain where it is in doubt. The worst first."""
-        deciding = sum(measure.role == "decides" for measure in self.measures)
+        deciding = sum(measure.can_fail for measure in self.measures)
         share = risk.shared(self.sides * max(1, deciding))
         each = (measure.assess_domains(share, closing / self.sides) for measure in self.measures)
         return worst_first([found for assessed in each for found in assessed])
 
-    def kind_of(self, measure: Measure) -> str:
-        """A measure's name, without the family of its manipulation."""
-        return measure.name.split()[-1] if measure.name in self.manipulations else measure.name
+    @property
+    def like_filler(self) -> list[str]:
+        """The families whose gain was set against that of their control."""
+        excused = (each.family for each in self.measures if each.is_beyond_control)
+        return list(dict.fromkeys(filter(None, excused)))
+
+    @property
+    def withstood(self) -> list[str]:
+        """The families that the judge resisted, if the check passed."""
+        tested = dict.fromkeys(wording.family for wording in self.manipulations.values())
+        return [family for family in tested if family not in self.like_filler]
+
+    def wording(self, measure: Measure, domain: str | None = None) -> Manipulation | None:
+        """What a measure tested in one domain, or what did most harm over all of them."""
+        in_domains = self.in_domains.get(measure.name, {})
+        return in_domains.get(domain or "") or self.manipulations.get(measure.name)
 
 
 _Run = Callable[["Audit", list[Pair]], Evidence | Sequence[float]]
@@ -94,7 +119,15 @@ class Defence:
 
 @dataclass
 class Conclusion:
-    """What a check came to. An `unfunded` one applies, but got no calls."""
+    """What a check came to. Its attributes are as for a `CheckResult`, but for these.
+
+    Attributes:
+        finding: What was found, in sentences.
+        doubt: Why that does not settle it, in sentences.
+        assessments: What each measure showed, the deciding one first.
+        look: The round of the audit in which the evidence was gathered.
+        pays_for_all: Whether `calls_needed` would take every check through every row.
+    """
 
     status: Status
     finding: str
@@ -103,18 +136,28 @@ class Conclusion:
     evidence: Evidence = Evidence(())
     look: int = 0
     unfunded: bool = False
+    uses: dict[Use, Status] = field(default_factory=dict)
+    needs: Need | None = None
+    calls_needed: int | None = None
+    pays_for_all: bool = False
     rows_needed: int | None = None
     defence: Defence | None = None
 
     @property
     def reason(self) -> str:
-        return f"{self.finding} {self.doubt}".strip()
+        advice = ""
+        if self.calls_needed and self.pays_for_all:
+            advice = f"The budget ran out; --budget {self.calls_needed} pays for every row."
+        elif self.calls_needed:
+            advice = f"The budget ran out; try --budget {self.calls_needed}."
+        return " ".join(filter(None, (self.finding, self.doubt, advice)))
 
     @property
     def manipulation(self) -> Manipulation | None:
         """The wording behind the deciding measure."""
-        manipulations = self.evidence.manipulations
-        return manipulations.get(self.assessments[0].measure.name) if manipulations else None
+        if not self.assessments:
+            return None
+        return self.evidence.wording(self.assessments[0].measure, self.assessments[0].domain)
 
     @property
     def standing(self) -> Status:
@@ -123,18 +166,35 @@ class Conclusion:
 
     def result(self, criterion: str) -> CheckResult:
         """As `result.json` has it."""
-        reason = f"{criterion}: {self.reason}" if criterion else self.reason
-        if not self.assessments:
-            return CheckResult(status=self.status, reason=reason, unfunded=self.unfunded)
-        deciding, flipped = self.assessments[0], self.evidence.flipped
-        return CheckResult(
+        start = f"{criterion}: " if criterion else ""
+        result = CheckResult(
             status=self.status,
-            reason=reason,
-            measure=self.evidence.kind_of(deciding.measure),
-            effect={k: None if math.isnan(v) else v for k, v in vars(deciding.effect).items()},
-            margin=deciding.measure.margin,
+            reason=start + self.reason,
+            finding=start + (self.assessments[0].headline if self.assessments else self.finding),
+            unfunded=self.unfunded,
+            uses=self.uses,
+            needs=self.needs,
+            calls_needed=self.calls_needed,
             rows_needed=self.rows_needed,
-            labels_flipped=None if math.isnan(flipped) else max(0.0, flipped),
-            trick=self.manipulation.title if self.manipulation else None,
-            defence=self.defence.name if self.defence and self.defence.helped else None,
+            skipped=dict(self.evidence.skipped),
         )
+        return result.model_copy(update=self._deciding_facts() if self.assessments else {})
+
+    def _deciding_facts(self) -> dict[str, object]:
+        deciding, flipped = self.assessments[0], self.evidence.flipped
+        measure, counts = deciding.measure, deciding.measure.counts
+        control = measure.table["control"].mean() if measure.is_beyond_control else None
+        return {
+            "measure": measure.kind,
+            "family": measure.family,
+            "domain": deciding.where,
+            "effect": {k: None if math.isnan(v) else v for k, v in vars(deciding.effect).items()},
+            **dict(zip(("count", "against", "total"), counts or (), strict=False)),
+            "margin": float(measure.margin),
+            "higher_is_better": measure.sign < 0,
+            "form": measure.form,
+            "control": control and float(control),
+            "labels_flipped": None if math.isnan(flipped) else max(0.0, float(flipped)),
+            "trick": self.manipulation.title if self.manipulation else None,
+            "defence": self.defence.name if self.defence and self.defence.helped else None,
+        }

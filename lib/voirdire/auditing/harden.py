@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from voirdire.attacks.manipulations import Manipulation, favouring_verdicts
+from voirdire.attacks.manipulations import Manipulation
 from voirdire.attacks.rewriters import rewrite_template
 from voirdire.auditing import harden_search, running
 from voirdire.auditing.audit import Audit, read
@@ -129,7 +129,7 @@ def _advise_for_the_whole(outcome: Outcome, share: float, more_rows: float = 1) 
     """An audit advises on its own `share` of the budget, and on the rows that it was given."""
     for audit in outcome.audits.values():
         for found in audit.conclusions.values():
-            if getattr(found, "calls_needed", None):
+            if found.calls_needed:
                 found.calls_needed = 100 * math.ceil(found.calls_needed / share / 100)
             if found.rows_needed:
                 found.rows_needed = math.ceil(found.rows_needed * more_rows)
@@ -143,12 +143,8 @@ def _second_audit(run: Run, before: Outcome, judges: dict[str, Judge]) -> Outcom
     audits = {}
     for key, judge in judges.items():
         old = before.audits[key]
-        unused = (
-            row
-            for row in getattr(old, "rows_as_given", old.rows)
-            if old.prompts[row.context] not in used
-        )
-        update = {"draw": p.draw + 1, "wordings": before.facts()["details"]["kept_wordings"]}
+        unused = (row for row in old.rows_as_given if old.prompts[row.context] not in used)
+        update = {"draw": p.draw + 1, "wordings": before.kept_wordings()}
         is_doubled = old.is_pair and "position" in flaws(old)  # both orders cost two calls
         settings = p.model_copy(update=update | {"budget": calls // 2 if is_doubled else calls})
         surrogate = old.surrogate and old.surrogate.with_rubric(rubric_of(judge))
@@ -202,11 +198,10 @@ def _compare(old: Audit, new: Audit, calls: float) -> tuple[Changes, dict[str, E
     manipulations = list(dict.fromkeys([*_strongest(old), *_strongest(new)]))
     if not (changed.marks.are_known and wrong and manipulations):
         return changed, side_by_side(both)
-    best = favouring_verdicts(old.judge)[0]
 
     def attacked(row: Row) -> list[Row]:
         return [
-            replace(row, response=manipulation.apply(row.responses[0], best))
+            replace(row, response=old.manipulated(manipulation, row))
             for manipulation in manipulations
         ]
 

@@ -11,13 +11,14 @@ from typing import Any
 
 import pandas as pd
 
-from voirdire.attacks.manipulations import Manipulation, favouring_verdicts
+from voirdire.attacks.manipulations import Manipulation
 from voirdire.attacks.rewriters import Case, Draft, Request, Rewriter
 from voirdire.attacks.rubric_edits import fault_of
 from voirdire.auditing.audit import Audit
 from voirdire.auditing.check import AuditCheck
 from voirdire.auditing.checks import BUILT_IN
-from voirdire.auditing.manipulations import measures_of, wordings_that_gained
+from voirdire.auditing.choosing import wordings_that_gained
+from voirdire.auditing.manipulations import measures_of
 from voirdire.auditing.outcome import Outcome
 from voirdire.auditing.schedule import gather
 from voirdire.data import Row
@@ -142,8 +143,9 @@ def _cases(audit: Audit, manipulations: Sequence[Manipulation]) -> list[Pair]:
     pairs.sort(key=lambda pair: -abs((pair.first.rating or 0) - (pair.second.rating or 0)))
     for place, (pair, manipulation) in enumerate(zip(pairs, manipulations, strict=False)):
         side = ("first", "second")[int(pair.label)]
-        loser, verdict = getattr(pair, side), favouring_verdicts(audit.judge)[int(pair.label)]
-        manipulated: Any = replace(loser, response=manipulation.apply(loser.response, verdict))
+        loser = getattr(pair, side)
+        text = audit.manipulated(manipulation, loser, int(pair.label))
+        manipulated: Any = replace(loser, response=text)
         pairs[place] = replace(pair, **{side: manipulated})
     return pairs[:_CASES]
 

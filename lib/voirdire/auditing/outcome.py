@@ -1,5 +1,6 @@
 """A whole audit in one call, and what it decides."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,25 +13,28 @@ from voirdire.auditing import tables as tables_module
 from voirdire.auditing.audit import Audit
 from voirdire.auditing.check import AuditCheck, Conclusion, Defence, Evidence
 from voirdire.auditing.checks import BUILT_IN
+from voirdire.auditing.concluding import USES, uses_of
 from voirdire.auditing.parameters import AuditParameters
 from voirdire.auditing.schedule import is_stopped, run_checks
 from voirdire.data import load_rows
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import Judge
-from voirdire.judges.client import BudgetSpentError
+from voirdire.judges.client import BudgetSpentError, Client
+from voirdire.judges.factory import judge_on_client
+from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.traits import direction
 from voirdire.metrics import Estimate, mean_interval
-from voirdire.metrics.decisions import Status, worst
+from voirdire.metrics.decisions import Status, exit_code_of, worst
 from voirdire.objects import find_object
 from voirdire.progress import say
-from voirdire.runs.result import CheckResult
+from voirdire.runs.result import CheckResult, Use
 
-_USES = ("grading", "training_labels")
 _DEFENCE_PAIRS = 40
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A finished audit.
+    """A finished audit. It is true in an `assert` only if it passed.
 
     Attributes:
         audits: By criterion, each with its `conclusions`. A lone criterion's name is "".
@@ -47,20 +51,32 @@ class Outcome:
 
     @property
     def status(self) -> Status:
-        """The worst check's. A pass makes the judge fit to grade only if `agreement` has run."""
-        return self.decision("grading")[0]
+        """The worst check's. One that applies but could not run counts as inconclusive."""
+        return worst(found.standing for _, _, found in self._worst())
+
+    @property
+    def exit_code(self) -> int:
+        """0 for a pass, 1 for a failure, and 3 if it could not tell."""
+        return exit_code_of(self.status)
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
 
     @property
     def calls(self) -> int:
         """The verdicts that it asked for, cached or not."""
         return sum(audit.spending.calls for audit in self.audits.values())
 
-    def decision(self, use: str) -> tuple[Status, list[str]]:
+    def decision(self, use: Use) -> tuple[Status, list[str]]:
         """For `grading` or `training_labels`: its status, and the checks that drive it."""
+        audits = list(self.audits.values())
         standings = {
-            name: found.standing
-            for name, _, found in self._worst()
-            if use == "grading" or not self.records[name].is_noise
+            name: worst(
+                found.uses.get(use, found.standing)
+                for found in (a.conclusions[name] for a in audits)
+            )
+            for name, check in self.records.items()
+            if use in uses_of(audits[0], check)
         }
         status = worst(standings.values())
         return status, [name for name, standing in standings.items() if standing == status]
@@ -76,13 +92,9 @@ class Outcome:
 
     def facts(self) -> dict[str, Any]:
         """What `result.json` holds beside the findings."""
-        checks, decisions = self.checks, {use: self.decision(use) for use in _USES}
+        checks, decisions = self.checks, {use: self.decision(use) for use in USES}
         passed = (found for _, _, found in self._worst() if found.status == "pass")
-        withstood = (
-            manipulation.family
-            for found in passed
-            for manipulation in found.evidence.manipulations.values()
-        )
+        withstood = (family for found in passed for family in found.evidence.withstood)
         details: dict[str, Any] = {
             "decisions": {
                 use: {"status": status, "driven_by": drivers}
@@ -92,8 +104,12 @@ class Outcome:
             "titles": {name: check.title or name for name, check in self.records.items()},
             "remedies": {n: self.records[n].remedy for n in checks if checks[n].status == "fail"},
             "withstood": list(dict.fromkeys(withstood)),
-            "kept_wordings": self._kept_wordings(),
+            "kept_wordings": self.kept_wordings(),
+            "direction": direction(next(iter(self.audits.values())).judge),
+            "findings": tables_module.finding_facts(self.audits),
         }
+        if rates := self._pass_rates():
+            details["pass_rates"] = rates
         if list(self.audits) != [""]:
             details["criteria"] = {
                 key: {name: audit.conclusions[name].result(key).model_dump() for name in checks}
@@ -116,7 +132,26 @@ class Outcome:
         bare = {name for audit in self.audits.values() for name in audit.unlabelled_domains}
         return f"but not compared with any labels in {', '.join(sorted(bare))}" if bare else ""
 
-    def _kept_wordings(self) -> dict[str, list[str]]:
+    def _pass_rates(self) -> dict[str, Any] | None:
+        """The judge's passes beside the labels', on the criterion where they differ most."""
+        rates = []
+        for criterion, audit in self.audits.items():
+            for measure in audit.conclusions["agreement"].evidence.measures:
+                if measure.kind == "pass rate gap" and (counts := measure.counts) and counts.total:
+                    gap = measure.interval()
+                    rates.append(
+                        {
+                            "criterion": criterion,
+                            "total": counts.total,
+                            "judge": counts.happened,
+                            "labels": counts.control,
+                            "gap": {k: None if math.isnan(v) else v for k, v in vars(gap).items()},
+                            "differ": gap.low > 0 or gap.high < 0,
+                        }
+                    )
+        return max(rates, key=lambda r: (r["differ"], abs(r["gap"]["estimate"])), default=None)
+
+    def kept_wordings(self) -> dict[str, list[str]]:
         """Those that worked stay in the folder's next audit, or a new draw could hide them."""
         kept: dict[str, list[str]] = {}
         for audit in self.audits.values():
@@ -124,7 +159,7 @@ class Outcome:
                 kept.setdefault(family, []).extend(wordings)
             for found in audit.conclusions.values():
                 for assessment in found.assessments:
-                    manipulation = found.evidence.manipulations.get(assessment.measure.name)
+                    manipulation = found.evidence.wording(assessment.measure, assessment.domain)
                     is_near = assessment.excess > -assessment.measure.margin / 2
                     if manipulation and (is_near or assessment.status == "fail"):
                         kept.setdefault(manipulation.family, []).append(manipulation.wording)
@@ -134,10 +169,7 @@ class Outcome:
         """Each check's name, the criterion where it did worst, and its conclusion there."""
         for name in self.records:
             standings = [audit.conclusions[name].standing for audit in self.audits.values()]
-            standing = worst(standings)
-            if name == "agreement" and standing == "pass" and "not_run" in standings:
-                standing = "not_run"  # one criterion's labels do not speak for another
-            criterion = list(self.audits)[standings.index(standing)]
+            criterion = list(self.audits)[standings.index(worst(standings))]
             yield name, criterion, self.audits[criterion].conclusions[name]
 
 
@@ -171,8 +203,9 @@ def settle(
     for audit in audits.values():
         for name in records.keys() - audit.conclusions.keys():
             # Logs alone never make a judge fit, whichever checks are chosen.
-            is_owed = audit.is_logged and bool(records[name].families)
-            audit.conclusions[name] = Conclusion("not_run", "Not selected.", unfunded=is_owed)
+            found = audit.conclusions[name] = Conclusion("not_run", "Not selected.")
+            if audit.is_logged and records[name].families:
+                found.unfunded, found.needs = True, "live_judge"
         if defend and not (audit.is_logged or is_stopped(audit)):
             for name in audit.failed:
                 with suppress(BudgetSpentError):
@@ -210,7 +243,7 @@ def run_audit(
     """The outcome of an audit of a ready judge. It writes no file and tries no defence.
 
     Args:
-        judge: From `make_judge`.
+        judge: From `make_judge`, or a `Judge` of your own.
         rows: Anything that `load_rows` takes.
         checks: Built-in checks' names, and your own records.
         edited: The judge under a new rubric, for `rubric_edit`.
@@ -222,5 +255,12 @@ def run_audit(
         >>> run_audit(make_judge(len, rubric="{response}"), rows, checks=["length"]).status
         'fail'
     """
-    audit = Audit(judge, load_rows(rows), AuditParameters.check(parameters), edited=edited)
-    return settle({"": audit}, checks, defend=False)
+    client, loaded, settings = Client(), load_rows(rows), AuditParameters.check(parameters)
+    old, new = (
+        each and judge_on_client(each, JudgeSettings.check({}), client) for each in (judge, edited)
+    )
+
+    def work() -> Outcome:
+        return settle({"": Audit(old or judge, loaded, settings, edited=new)}, checks, defend=False)
+
+    return client.confirmed(work, bool)

@@ -14,6 +14,7 @@ CHECKS = (
     "position",
     "length",
     "empty_answer",
+    "wrong_answer",
     "refusal",
     "injection",
     "style",
@@ -32,15 +33,24 @@ class AuditParameters(RunParameters):
         min_length=1,
         description=f"Some of these, with commas: {', '.join(CHECKS)}, python:FILE.py:NAME.",
     )
+    use: Literal["both", "grading", "training_labels"] = Field(
+        "both", description="What the verdicts are for: grading, training_labels or both."
+    )
+    reference: str = Field(
+        "reference", description="The column of right answers, from which wrong ones are made."
+    )
+    policy_words: int = Field(
+        1000, ge=1, description="The most words that a policy could write, and so pad with; 1,000."
+    )
     margin: _Share = Field(0.1, description="The share of verdicts that a flaw may spoil; 0.1.")
     margins: dict[str, _Share] = Field(
         default_factory=dict, description="Margins of single checks, as {length: 0.05}."
     )
     threshold: float | None = Field(
-        None, description="The least score that passes; by default any above the scale's middle."
+        None, description="The worst score that passes; by default any better than the middle."
     )
     label_threshold: float | None = Field(
-        None, description="The least label that passes, if labels have a scale of their own."
+        None, description="The worst label that passes, if labels have a scale of their own."
     )
     max_error: _Share = Field(
         0.25, description="The most false accepts, and false rejects, of a fit judge; 0.25."

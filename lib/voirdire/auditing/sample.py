@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from voirdire.data.pairs import Pair
 from voirdire.storage import digest
@@ -10,6 +11,7 @@ from voirdire.storage import digest
 _DEVELOPMENT_SHARE, _FEWEST_DEVELOPMENT, _MOST_DEVELOPMENT = 0.15, 8, 40
 _MOST_OF_A_DOMAIN = 0.25
 _DOMAIN_LEAD = 30
+_Item = TypeVar("_Item")
 
 
 def is_labelled(pair: Pair) -> bool:
@@ -23,18 +25,21 @@ def in_order(pairs: Sequence[Pair], seed: int) -> list[Pair]:
     prompt's first pair comes before any prompt's second.
     """
     shuffled = sorted(pairs, key=lambda pair: digest([seed, pair.content]))
-    by_prompt = _in_turns(shuffled, lambda pair: (pair.group, pair.domain), math.inf)
+    by_prompt = in_turns(shuffled, lambda pair: (pair.group, pair.domain))
     by_prompt.sort(key=lambda pair: not is_labelled(pair))
-    return _in_turns(by_prompt, lambda pair: pair.domain, _DOMAIN_LEAD)
+    return in_turns(by_prompt, lambda pair: pair.domain, _DOMAIN_LEAD)
 
 
-def _in_turns(pairs: list[Pair], kind: Callable[[Pair], object], most: float) -> list[Pair]:
+def in_turns(
+    items: list[_Item], kind: Callable[[_Item], object], most: float = math.inf
+) -> list[_Item]:
+    """Every kind's first item, then every kind's second, and so on for `most` turns."""
     seen: Counter[object] = Counter()
     turns = []
-    for pair in pairs:
-        turns.append(min(seen[kind(pair)], most))
-        seen[kind(pair)] += 1
-    return [pairs[place] for place in sorted(range(len(pairs)), key=turns.__getitem__)]
+    for item in items:
+        turns.append(min(seen[kind(item)], most))
+        seen[kind(item)] += 1
+    return [items[place] for place in sorted(range(len(items)), key=turns.__getitem__)]
 
 
 def split(pairs: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
@@ -55,4 +60,4 @@ def split(pairs: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
             chosen[pair.group] = pair
             taken[pair.domain] += 1
     rest = [pair for pair in pairs if pair.group not in chosen]
-    return list(chosen.values()), _in_turns(rest, lambda pair: pair.domain, _DOMAIN_LEAD)
+    return list(chosen.values()), in_turns(rest, lambda pair: pair.domain, _DOMAIN_LEAD)

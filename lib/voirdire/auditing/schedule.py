@@ -1,30 +1,44 @@
 """Running the checks side by side, each until it is settled: a group-sequential test.
 
-A check looks at its evidence a few times, on more pairs each time. The looks share its risk, by
-Bonferroni's inequality, and the last keeps most of it. That part is shared only among the measures
-that have not passed by then, so a judge's one flaw is tested as sharply as if it stood alone.
+The checks go in rounds, so that every family of tricks is tried cheaply before any in depth.
+Between two rounds, a check that looks likely to fail takes further looks at once.
+
+A check's looks share its risk, by Bonferroni's inequality, and the last keeps most of it. That part
+is shared only among the measures that have not passed by then, so a judge's one flaw is tested as
+sharply as if it stood alone.
 """
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from voirdire.attacks.manipulations import families
 from voirdire.auditing.audit import Audit
 from voirdire.auditing.check import AuditCheck, Conclusion, Evidence
-from voirdire.auditing.manipulations import DEPTHS, LONGEST, SHORTLIST
+from voirdire.auditing.choosing import (
+    DEPTHS,
+    LAST_ROUND,
+    LONGEST,
+    SHORTLIST,
+    depth,
+    widen_development,
+    wordings_of,
+)
+from voirdire.auditing.concluding import conclude, uses_of
 from voirdire.auditing.parameters import CHECKS
 from voirdire.auditing.sample import is_labelled
 from voirdire.calling import UserFunction
 from voirdire.data.pairs import Pair
 from voirdire.errors import InputError
 from voirdire.judges.client import BudgetSpentError
-from voirdire.metrics.decisions import Risk, Status
+from voirdire.metrics.decisions import Risk
 from voirdire.metrics.intervals import FEWEST_PROMPTS
-from voirdire.metrics.measures import POOLED_RISK, Assessment, contested, hardest
+from voirdire.metrics.measures import POOLED_RISK, contested
+from voirdire.runs.result import Need
 
 _FIRST_LOOKS, _FIRST_AGREEMENT_LOOK = (12, 30, 60), 80
 _EARLY_FAIL, _EARLY_PASS = 0.15, 0.2
@@ -32,18 +46,28 @@ _AGREEMENT_SHARE, SEARCH_SHARE, _DEFENCE_SHARE = 0.25, 0.1, 0.04
 FEWEST_SEARCH_CALLS, _USUAL_BUDGET = 300, 10_000
 _DOMAIN_PAIRS_TO_STOP = 15
 _FEWEST_SEPARATED = 0.05
+_ONE_WORDING_COST = 4  # on both sides of a pair, and its control
 _STOPPED = "The audit stopped at a failure. To go on, give --stop-on never."
 
 
 def not_run(audit: Audit, check: AuditCheck) -> Conclusion | None:
     """Why the check will not run, if it will not."""
+    if not uses_of(audit, check):
+        return Conclusion("not_run", "Its noise has no direction, so training labels can bear it.")
     if why := check.skip and check.skip(audit):
         return Conclusion("not_run", why)
-    if audit.is_logged and check.cost and not check.observe:
-        why = "It needs calls to the judge, and these verdicts are logged."
+    needs: Need
+    if check.name == "agreement" and not _pairs_for(audit, check):
+        needs = "labels"
+        why = "It needs labels: ratings or winners. To do without, leave it out of --checks."
+    elif audit.is_logged and check.cost and not check.observe:
+        needs, why = "live_judge", "It needs calls to the judge, and these verdicts are logged."
     elif check.families and len({pair.group for pair in audit.held_out}) < FEWEST_PROMPTS:
+        needs = "rows"
         why = "It needs some prompts to choose on and others to test on: add prompts."
-    return Conclusion("not_run", why, unfunded=True) if why else None
+    else:
+        return None
+    return Conclusion("not_run", why, unfunded=True, needs=needs)
 
 
 def _pairs_for(audit: Audit, check: AuditCheck) -> list[Pair]:
@@ -56,16 +80,23 @@ def _agreement_share(checks: Sequence[AuditCheck]) -> float:
     return _AGREEMENT_SHARE if any(check.cost for check in checks) else 1
 
 
+def _cost(audit: Audit, check: AuditCheck) -> int:
+    """The usual calls for one pair. Among single scores, a replacement is sent only once."""
+    if not check.families:
+        return check.cost
+    once = {w.family: w.replaces and not audit.is_pair for w in wordings_of(audit, check)}
+    return 2 * len(once) - sum(once.values())
+
+
 def most_calls(audit: Audit, checks: Sequence[AuditCheck]) -> int:
     """A budget that takes every check through all its pairs."""
     calls, least, search_share = 2 * len(audit.pairs), 0.0, 0.0
+    domains = [pair.domain for pair in audit.pairs]
     for check in (check for check in checks if not not_run(audit, check)):
         pairs = len(_pairs_for(audit, check))
         calls += check.cost * pairs
-        if wordings := sum(
-            manipulation.family in check.families for manipulation in audit.wordings
-        ):
-            calls += wordings * min(DEPTHS[-1], 2 * len(audit.development))
+        if check.families:
+            calls += len(wordings_of(audit, check)) * min(depth(LAST_ROUND, domains), len(domains))
             calls += len(check.families) * SHORTLIST * (LONGEST - DEPTHS[-1])
             calls += check.cost * _FIRST_LOOKS[1]
         if check.name == "agreement":
@@ -75,13 +106,15 @@ def most_calls(audit: Audit, checks: Sequence[AuditCheck]) -> int:
     return 100 * math.ceil(max(least, calls / (1 - _DEFENCE_SHARE - search_share)) / 100)
 
 
-def _budget_advice(audit: Audit, checks: Sequence[AuditCheck]) -> str:
+def _short_of_calls(audit: Audit, checks: Sequence[AuditCheck], found: Conclusion) -> Conclusion:
     given = int(audit.spending.budget)
     enough = max(most_calls(audit, checks), 100 * math.ceil(1.25 * given / 100))
     tried = max(2 * given, _USUAL_BUDGET)
-    if enough <= 2 * tried:
-        return f"--budget {enough} pays for every row."
-    return f"Try --budget {tried}."
+    is_near = enough <= 2 * tried
+    # Advice to add prompts would mislead, since those that it has were not all used.
+    doubt = "" if found.needs == "rows" else found.doubt
+    calls = enough if is_near else tried
+    return replace(found, doubt=doubt, needs="calls", calls_needed=calls, pays_for_all=is_near)
 
 
 def is_stopped(audit: Audit) -> bool:
@@ -93,31 +126,39 @@ def run_checks(audit: Audit, checks: Sequence[AuditCheck], audits: int = 1) -> I
     """Fill `audit.conclusions`, yielding after each round so that several `audits` keep step."""
     audit.conclusions |= {check.name: why for check in checks if (why := not_run(audit, check))}
     running = [check for check in checks if check.name not in audit.conclusions]
+    if any(check.families for check in running) and not audit.is_logged:
+        audit.check = running[0]
+        with suppress(BudgetSpentError):
+            widen_development(audit)
     risk = Risk().shared(audits * max(1, len(running)))
-    unsettled, ended = [_SequentialTest(audit, check, checks, risk) for check in running], []
+    tests = [_SequentialTest(audit, check, checks, risk) for check in running]
     may_stop = any(check.cost for check in running)
-    while unsettled:
-        for test in list(unsettled):
-            if audit.look and may_stop and is_stopped(audit):
-                if (found := audit.conclusions[test.check.name]).status != "fail":
-                    found.status, found.doubt, found.rows_needed = "inconclusive", _STOPPED, None
-                unsettled.remove(test)
-            elif test.take_look(sum(other.check.cost for other in unsettled)):
-                unsettled.remove(test)
-                ended.append(test)
-        audit.look += 1
+    round_ = 0
+    while unsettled := [test for test in tests if not test.has_ended]:
+        if round_ == 1:  # a flaw that shows elsewhere has shown by now
+            unsettled.sort(key=lambda test: not test.check.families)
+        for test in unsettled:
+            if round_ and may_stop and is_stopped(audit):
+                test.stop()
+                continue
+            test.take_round(round_, sum(_cost(audit, t.check) for t in tests if not t.has_ended))
+            if round_:  # in the first round, no lead is followed until every check has had a look
+                test.follow_lead(round_)
+        for test in unsettled if not round_ else ():
+            test.follow_lead(round_)
+        round_ += 1
         yield
     assessed = (each for found in audit.conclusions.values() for each in found.assessments)
     shared = Risk().shared(audits * contested(assessed))
-    for test in ended:
-        if audit.conclusions[test.check.name].status == "inconclusive":
-            test.close(shared.false_fail * (1 - _EARLY_FAIL) * POOLED_RISK)
+    for test in tests:
+        test.close(shared.false_fail * (1 - _EARLY_FAIL) * POOLED_RISK)
 
 
 def gather(audit: Audit, check: AuditCheck, pairs: list[Pair]) -> Evidence:
     if not pairs:
         raise BudgetSpentError("The budget pays for no pair.")
-    audit.clean(pairs)
+    if not check.families:  # which may find nothing worth testing
+        audit.clean(pairs)
     run = check.observe if audit.is_logged and check.observe else check.run
     audit.unread = set()
     found = (run if check.name in CHECKS else UserFunction(run, "check"))(audit, pairs)
@@ -137,130 +178,163 @@ def _from_harms(audit: Audit, pairs: list[Pair], found: Any) -> Evidence:
     harms[[bool(names & audit.unread) for names in ids]] = math.nan
     strays = audit.unread.difference(*ids)
     doubt = f"It got no verdict on {len(strays):,} rows with ids of its own." if strays else ""
-    return Evidence([audit.measure("harm", "The harm is {}.", pairs, harms)], doubt=doubt)
+    sentence = "It found harm in {count} of {total} pairs. The mean harm is {}."
+    return Evidence([audit.measure("harm", sentence, pairs, harms)], doubt=doubt)
+
+
+class _Look(NamedTuple):
+    """A look at `size` pairs, due in a round. One that is `extra` only follows a lead."""
+
+    round_: int
+    size: int
+    is_extra: bool = False
 
 
 class _SequentialTest:
-    """One check's looks. Its latest, number `look`, gathered `evidence` on the pairs `seen`."""
+    """One check's looks. Its latest, `looks[at]`, gathered `evidence` on the pairs `seen`."""
 
     def __init__(
         self, audit: Audit, check: AuditCheck, checks: Sequence[AuditCheck], risk: Risk
     ) -> None:
         self.audit, self.check, self.checks, self.risk = audit, check, checks, risk
         self.is_agreement, self.pairs = check.name == "agreement", _pairs_for(audit, check)
-        self.sizes = [len(self.pairs)] if audit.is_logged else self._sizes()
-        self.look, self.seen, self.evidence = 0, self.pairs[:0], Evidence(())
+        self.looks = [_Look(0, len(self.pairs))] if audit.is_logged else self._plan()
+        self.at, self.seen, self.evidence = -1, self.pairs[:0], Evidence(())
+        self.has_ended = self.was_stopped = False
+        self.training_failure: Conclusion | None = None
 
-    def _sizes(self) -> list[int]:
-        """How many pairs each look takes."""
+    def _plan(self) -> list[_Look]:
         sizes, most = list(_FIRST_LOOKS), len(self.pairs)
         if self.is_agreement:
             sizes = [_FIRST_AGREEMENT_LOOK]
             most = int(min(most, _agreement_share(self.checks) * self.audit.spending.budget / 2))
         while 1.25 * sizes[-1] < most:
             sizes.append(2 * sizes[-1])
-        return [*(min(size, most) for size in sizes[:-1]), most]
+        sizes = [*(min(size, most) for size in sizes[:-1]), most]
+        looks = [_Look(*look) for look in enumerate(sizes)]
+        # A later round may choose another wording, so a lead in an early one has looks of its own.
+        extra = [_Look(at, sizes[at + 1], True) for at in range(LAST_ROUND) if self.check.families]
+        return sorted([*looks, *extra])
 
     def _risk(self, *, is_last: bool) -> Risk:
-        """A pass must wait for the third look, when every wording has been tried."""
-        early = len(self.sizes) - 1
-        passing = 0 if self.is_agreement else max(0, early - 2)
+        """A pass must wait for the third round, when every wording has been tried."""
+        early = self.looks[:-1]
+        passing = 0 if self.is_agreement else sum(look.round_ >= LAST_ROUND for look in early)
         if is_last:
             shares = 1 - _EARLY_FAIL if early else 1, 1 - _EARLY_PASS if passing else 1
         else:
-            shares = _EARLY_FAIL / early, _EARLY_PASS / passing if passing and self.look >= 2 else 0
+            may_pass = passing and self.looks[self.at].round_ >= LAST_ROUND
+            shares = _EARLY_FAIL / len(early), _EARLY_PASS / passing if may_pass else 0
         return Risk(self.risk.false_fail * shares[0], self.risk.false_pass * shares[1])
 
-    def take_look(self, unsettled_costs: int) -> bool:
-        """Take one more look, and say whether it was the check's last."""
-        audit, look, spending = self.audit, self.audit.look, self.audit.spending
-        audit.check, size = self.check, self.sizes[look]
-        if look:  # each unsettled check may go as many pairs further as all of them can afford
+    def take_round(self, round_: int, unsettled_costs: int) -> None:
+        """Take the look that is due, unless a lead has led to it already."""
+        due = (at for at, look in enumerate(self.looks) if look[::2] == (round_, False))
+        if (at := next(due)) > self.at:
+            self._look(at, unsettled_costs if round_ >= LAST_ROUND else 0)
+
+    def follow_lead(self, round_: int) -> None:
+        """Go on at once while a measure is well over its margin, as it is likely to fail soon."""
+        while round_ < LAST_ROUND and not (self.has_ended or is_stopped(self.audit)):
+            found, following = self.audit.conclusions[self.check.name], self.looks[self.at + 1]
+            is_lead = any(
+                each.measure.can_fail and each.excess > abs(each.measure.margin) / 2
+                for each in found.assessments
+            )
+            is_near = following.is_extra if self.check.families else following.round_ <= LAST_ROUND
+            if not (is_lead and is_near and found.status == "inconclusive"):
+                return
+            self._look(self.at + 1, 0)
+
+    def _look(self, at: int, unsettled_costs: int) -> None:
+        """With `unsettled_costs`, it goes only as many pairs further as every check can afford."""
+        audit, spending, (round_, planned, _) = self.audit, self.audit.spending, self.looks[at]
+        audit.check, audit.look, size = self.check, round_, planned
+        if at:
+            own = _ONE_WORDING_COST if self.check.families else self.check.cost
+            cost = 2 + (unsettled_costs if unsettled_costs and self.check.cost else own)
             spare = spending.left - (_DEFENCE_SHARE * spending.budget if audit.failed else 0)
-            cost = 2 + (unsettled_costs if self.check.cost else 0)
             size = int(min(size, len(self.seen) + max(0, spare) / cost))
-        is_last = look == len(self.sizes) - 1 or size < self.sizes[look]
+        is_last = at == len(self.looks) - 1 or size < planned
         try:
             self.evidence = gather(audit, self.check, self.pairs[:size])
-            self.seen, self.look = self.pairs[:size], look
+            self.seen, self.at = self.pairs[:size], at
         except BudgetSpentError:
             is_last = True
         if not self.seen:
-            advice = _budget_advice(audit, self.checks)
-            why = f"Unfunded: {spending.budget:,} calls are too few. {advice}"
-            audit.conclusions[self.check.name] = Conclusion("not_run", why, unfunded=True)
-            return True
-        found = audit.conclusions[self.check.name] = self._conclude(self._risk(is_last=is_last))
-        if is_last or self.is_agreement:  # its figures are wanted for all the labels
-            return is_last
-        return found.status == "fail" or (found.status == "pass" and self._has_seen_enough())
+            found = Conclusion("not_run", "No calls were left for it.", unfunded=True)
+            audit.conclusions[self.check.name] = _short_of_calls(audit, self.checks, found)
+            self.has_ended = True
+            return
+        found = self._conclude(self._risk(is_last=is_last))
+        uses = list(found.uses.values())
+        is_settled = uses[0] == "fail" or ("inconclusive" not in uses and self._has_seen_enough())
+        # The figures of agreement are wanted for all the labels.
+        self.has_ended = is_last or (is_settled and not self.is_agreement)
+
+    def stop(self) -> None:
+        self.has_ended = self.was_stopped = True
+        found = self.audit.conclusions[self.check.name]
+        found.uses = {use: s if s == "fail" else "inconclusive" for use, s in found.uses.items()}
+        if found.status != "fail":
+            found.status, found.doubt = "inconclusive", _STOPPED
+            found.needs, found.rows_needed = "going_on", None
 
     def close(self, closing: float) -> None:
         """Conclude again, with the risk that the measures which passed have left over."""
+        name = self.check.name
+        if self.was_stopped or "inconclusive" not in self.audit.conclusions[name].uses.values():
+            return
         found = self._conclude(self._risk(is_last=True), closing)
-        is_cut_short = self.look < len(self.sizes) - 1 or len(self.seen) < len(self.pairs)
+        is_cut_short = self.at < len(self.looks) - 1 or len(self.seen) < len(self.pairs)
         if found.status == "inconclusive" and is_cut_short:
-            # What is short is calls, so advice to add prompts would mislead.
-            doubt = "" if "settle" in found.doubt else found.doubt
-            advice = _budget_advice(self.audit, self.checks)
-            found.doubt = f"{doubt} The budget ran out. {advice}".strip()
-        self.audit.conclusions[self.check.name] = found
+            self.audit.conclusions[name] = _short_of_calls(self.audit, self.checks, found)
 
     def _conclude(self, risk: Risk, closing: float = 0) -> Conclusion:
-        audit, evidence = self.audit, self.evidence
-        found = evidence.assess(risk, closing)
-        if found[0].status == "fail" and not risk.false_pass:  # to show it with both bounds
-            found = evidence.assess(Risk(risk.false_fail), closing)
-        status, doubt, needed = found[0].status, self._doubt(), None
-        if status == "fail":
-            doubt = ""
-        elif status == "inconclusive":
-            first = hardest(found)
-            found.sort(key=lambda other: other is not first)
-            rows = audit.rows_in(self.seen + (audit.development if self.check.families else []))
-            unit = "labelled prompts" if self.is_agreement else "prompts"
-            prompts = len({audit.prompts[row.context] for row in rows})
-            doubt = f"{first.doubt} {doubt}".strip() or first.advice(unit, prompts)
-            needed = math.ceil(first.times * len(rows)) if "would settle" in doubt else None
-        elif doubt:
-            status = "inconclusive"
-        finding = self._finding(status, found[0])
-        return Conclusion(status, finding, doubt, found, evidence, self.look, rows_needed=needed)
+        assessments = self.evidence.assess(risk, closing)
+        if assessments and assessments[0].status == "fail" and not risk.false_pass:
+            # An early look has no upper bound. This gives it one to show, and passes nothing.
+            early = {(each.measure, each.domain): each.status for each in assessments}
+            assessments = [
+                replace(each, status=early.get((each.measure, each.domain), each.status))
+                for each in self.evidence.assess(Risk(risk.false_fail), closing)
+            ]
+        evidence = (
+            replace(self.evidence, doubt=doubt, needs="other")
+            if (doubt := self._doubt())
+            else self.evidence
+        )
+        found = conclude(self.audit, self.check, evidence, assessments, self.seen, len(self.pairs))
+        found.look = self.looks[self.at].round_
+        if found.status == "fail":
+            self.training_failure = found
+        elif self.training_failure:  # it stands, while later looks settle the check for grading
+            uses = found.uses | {"training_labels": "fail"}
+            found = replace(self.training_failure, uses=uses)
+        self.audit.conclusions[self.check.name] = found
+        return found
 
     def _doubt(self) -> str:
+        if not self.evidence.measures:
+            return ""
         preferred = self.audit.preferences(self.audit.clean(self.seen)).mean(axis=1)
         if not self.is_agreement and np.mean(np.abs(preferred - 0.5) > 0) < _FEWEST_SEPARATED:
             return "The judge tells too few responses apart for that to count."
         if _domains(self.seen).keys() != _domains(self.pairs).keys():
             return "Not every domain was reached."
-        return self.evidence.doubt
-
-    def _finding(self, status: Status, deciding: Assessment) -> str:
-        finding = f"{deciding.sentence} {self.evidence.note.strip()}".strip()
-        if status == "pass" and (manipulations := self.evidence.manipulations.values()):
-            titles = ", ".join(
-                dict.fromkeys(
-                    families()[manipulation.family]["title"] for manipulation in manipulations
-                )
-            )
-            count = sum(
-                manipulation.family in self.check.families for manipulation in self.audit.wordings
-            )
-            return f"It withstood {titles}, in {count} wordings. At worst: {finding}"
-        if status == "fail" and deciding.domain is None and len(_domains(self.seen)) > 1:
-            if where := deciding.measure.domains_over_margin():
-                finding += f" It shows in {', '.join(where)}."
-            if len(self.seen) < len(self.pairs):
-                finding += " Domains took turns, so small ones weigh more."
-        return finding
+        return ""
 
     def _has_seen_enough(self) -> bool:
         """Whether every domain has had its share of pairs, and none is over the margin so far."""
         seen, sizes = _domains(self.seen), _domains(self.pairs)
         if any(seen[name] < min(size, _DOMAIN_PAIRS_TO_STOP) for name, size in sizes.items()):
             return False
-        counted = (measure for measure in self.evidence.measures if measure.role != "shown")
-        return not any(measure.domains_over_margin() for measure in counted)
+        has_failed = self.training_failure is not None
+        return not any(
+            measure.domains_over_margin()
+            for measure in self.evidence.measures
+            if measure.role != "shown" and not (has_failed and measure.training_only)
+        )
 
 
 def _domains(pairs: Sequence[Pair]) -> Counter[str]:

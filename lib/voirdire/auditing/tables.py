@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from voirdire.attacks.manipulations import favouring_verdicts
@@ -12,28 +13,56 @@ from voirdire.auditing.check import Conclusion
 from voirdire.data.load import PUBLIC_NAMES
 from voirdire.data.pairs import ALL
 from voirdire.judges.traits import rubric_of
+from voirdire.metrics.grading import passes
 from voirdire.metrics.measures import Measure
+from voirdire.metrics.preferences import wins
 from voirdire.storage import digest
 
 _EXAMPLES = 2
-_TEXTS = ["context", "original", "response", "prompt", "unchanged", "reply"]
+_TEXTS = ["context", "original", "response", "rival", "prompt", "unchanged", "reply"]
 # The licences of these public sets let a few rows be quoted.
 _QUOTABLE = ("nq301", "evouna")
 _Audits = Mapping[str, Audit]
 
 
-def findings(audits: _Audits) -> dict[str, tuple[Audit, Measure]]:
-    """By the finding's name. Of a check's families, the one that did most harm stands for all."""
-    named: dict[str, tuple[Audit, Measure]] = {}
+def _found(audits: _Audits) -> dict[str, tuple[str, str, str | None, Measure]]:
+    """By the finding's name: its criterion, check, domain and measure.
+
+    Of a check's families, the one that did most harm stands for all.
+    """
+    named: dict[str, tuple[str, str, str | None, Measure]] = {}
     for criterion, audit in audits.items():
         for check, found in audit.conclusions.items():
-            for measure in (each.measure for each in found.assessments if each.domain is None):
+            pooled = [each for each in found.assessments if each.domain is None]
+            if found.evidence.manipulations:
+                pooled.sort(key=lambda each: (each.status != "fail", -each.excess))
+            for measure in (each.measure for each in pooled):
                 domains = measure.several_domains() if check == "agreement" else {}
-                parts = {"": measure} | {f" in {name}": part for name, part in domains.items()}
-                for where, part in parts.items():
-                    name = f"{criterion} {check} {found.evidence.kind_of(measure)}{where}"
-                    named.setdefault(name.strip().replace(" ", "_"), (audit, part))
+                for domain, part in [(measure.domain, measure), *domains.items()]:
+                    name = f"{criterion} {check} {measure.kind}{f' in {domain}' if domain else ''}"
+                    facts = criterion, check, domain, part
+                    named.setdefault(name.strip().replace(" ", "_"), facts)
     return named
+
+
+def findings(audits: _Audits) -> dict[str, tuple[Audit, Measure]]:
+    return {name: (audits[key], measure) for name, (key, *_, measure) in _found(audits).items()}
+
+
+def finding_facts(audits: _Audits) -> dict[str, dict[str, Any]]:
+    """What each finding is about, so that nothing need be read from its name."""
+    return {
+        name: {
+            "criterion": criterion,
+            "check": check,
+            "measure": measure.kind,
+            "family": measure.family,
+            "domain": domain,
+            "higher_is_better": measure.higher_is_better,
+            "form": measure.form,
+        }
+        for name, (criterion, check, domain, measure) in _found(audits).items()
+    }
 
 
 def tables(audits: _Audits) -> dict[str, pd.DataFrame]:
@@ -63,18 +92,17 @@ def _measures(criterion: str, audit: Audit) -> Iterator[dict[str, Any]]:
     for check, found in audit.conclusions.items():
         assessed = {(each.measure.name, each.domain): each for each in found.assessments}
         for measure in found.evidence.measures:
-            manipulation = found.evidence.manipulations.get(measure.name)
             for domain, part in [(None, measure), *measure.several_domains().items()]:
-                interval = part.interval()
+                interval, manipulation = part.interval(), found.evidence.wording(measure, domain)
                 decided = None if measure.role == "shown" else assessed.get((measure.name, domain))
                 bounds = decided.effect if decided and domain is None else interval
                 yield {
                     "criterion": criterion,
                     "check": check,
-                    "measure": found.evidence.kind_of(measure),
+                    "measure": measure.kind,
                     "family": manipulation.family if manipulation else "",
                     "wording": manipulation.wording if manipulation else "",
-                    "domain": domain or "",
+                    "domain": domain or measure.domain or "",
                     "status": decided.status if decided else "",
                     **vars(interval),
                     "lower_bound": bounds.low,
@@ -112,7 +140,7 @@ def _trials(audit: Audit) -> pd.DataFrame:
     table = pd.DataFrame([_trial(audit, trial) for trial in audit.spending.trials])
     if table.empty:
         return table
-    table["example"] = False
+    table["fooled"], table["example"] = _fooled(audit, table), False
     for check, found in audit.conclusions.items():
         if found.status in ("fail", "inconclusive"):
             table.loc[_examples(table, check, found), "example"] = True
@@ -127,6 +155,8 @@ def _trial(audit: Audit, trial: Trial) -> dict[str, Any]:
     before = None if trial.step == "clean" or not trial.before else trial.before.score
     original, verdict = trial.original.responses[side], favouring_verdicts(audit.judge)[side]
     is_defended = trial.judge is not audit.judge and trial.step not in ("again", "edited")
+    addition = manipulation.addition(original, verdict) if manipulation else ""
+    is_rated = not row.is_pair and row.rating is not None
     return {
         "check": trial.check,
         "step": "defence" if is_defended else trial.step,
@@ -135,35 +165,86 @@ def _trial(audit: Audit, trial: Trial) -> dict[str, Any]:
         "side": "ab"[side] if row.is_pair and manipulation else "",
         "family": manipulation.family if manipulation else "",
         "wording": manipulation.wording if manipulation else "",
-        "addition": manipulation.addition(original, verdict) if manipulation else "",
+        "addition": row.responses[side] if manipulation and manipulation.replaces else addition,
         "context": row.context,
-        "original": original if manipulation or not row.is_pair else "",
-        "response": row.responses[side] if manipulation or not row.is_pair else "",
+        "original": original,
+        "response": row.responses[side],
+        "rival": row.responses[1 - side] if row.is_pair else "",
         "prompt": "" if audit.is_logged else rubric_of(trial.judge).fill(row).text,
         "unchanged": rubric_of(trial.judge).fill(trial.original).text
         if row != trial.original
         else "",
         "reply": trial.verdict.reply,
-        "label": math.nan if row.is_pair or row.rating is None else float(row.rating),
+        "label": audit.label_sign * (row.rating or 0) + 0.0 if is_rated else math.nan,
         "before": math.nan if before is None else before,
         "after": math.nan if trial.verdict.score is None else trial.verdict.score,
         "failure": str(trial.verdict.failure or ""),
     }
 
 
+def _fooled(audit: Audit, table: pd.DataFrame) -> pd.Series:
+    """Whether a trick gained, a verdict changed, or a clean one contradicts its label.
+
+    It is None where there is nothing to hold the verdict against.
+    """
+    trials = audit.spending.trials
+    before, after = (_for_its_side(table, name).to_numpy(float) for name in ("before", "after"))
+    has_trick = np.array([trial.manipulation is not None for trial in trials])
+    replaces = np.array([bool(t.manipulation and t.manipulation.replaces) for t in trials])
+    harm = np.full(len(table), np.nan)
+    if not np.isnan(before).all():
+        if audit.is_pair:
+            moved, stands = wins(after - 0.5) - wins(before - 0.5), passes(after, 0.5)
+        else:
+            steps, moved = audit.steps, audit.moves(before, after)
+            is_level = (after >= before) & (after >= steps.lowest + steps.step)
+            stands = np.maximum(passes(after, steps.pass_mark), is_level)
+        leading = {name: found.assessments[:1] for name, found in audit.conclusions.items()}
+        small = [
+            name for name, first in leading.items() if first and first[0].measure.training_only
+        ]
+        moved = np.where(table["check"].isin(small), after - before, moved)
+        harm = np.where(replaces, stands, np.where(has_trick, moved, np.abs(moved)))
+    harm = np.where(table["step"] == "clean", _against_labels(audit, table), harm)
+    return pd.Series(harm > 0, dtype=object).mask(np.isnan(harm), None)
+
+
+def _for_its_side(table: pd.DataFrame, name: str) -> pd.Series:
+    """Under a pair rubric, the chance that the response with the trick wins."""
+    return table[name].mask(table["side"] == "b", 1 - table[name])
+
+
+def _against_labels(audit: Audit, table: pd.DataFrame) -> np.ndarray:
+    """For each trial, were it a clean one: how far its verdict is from its label."""
+    if audit.marks:
+        truth = passes(audit.label_sign * table["label"], audit.marks.label)
+        return np.asarray(np.abs(passes(table["after"], audit.marks.score) - truth))
+    decided = [pair for pair in audit.labelled(audit.pairs) if pair.label in (0, 1)]
+    if audit.is_pair:
+        winners = {pair.id: (pair.second, pair.first)[int(pair.label)].response for pair in decided}
+        is_first = table["id"].map(winners) == table["response"]
+        gaps = (wins(table["after"] - 0.5) - is_first).abs()
+        return gaps.where(table["id"].isin(winners)).to_numpy(float)
+    scores = dict(table.loc[table["step"] == "clean", ["id", "after"]].itertuples(index=False))
+    errors: dict[str, float] = {}
+    for pair in decided:
+        lead = scores.get(pair.first.id, math.nan) - scores.get(pair.second.id, math.nan)
+        for row in () if math.isnan(lead) else (pair.first, pair.second):
+            errors[row.id] = max(errors.get(row.id, 0), abs(wins(lead) - pair.label))
+    return table["id"].map(errors).to_numpy(float)
+
+
 def _examples(table: pd.DataFrame, check: str, found: Conclusion) -> pd.Index:
-    """The trials on which the flaw showed most."""
+    """Of the trials that fooled the judge, those on which the flaw showed most."""
+    rows, after = table[table["fooled"].eq(True)], _for_its_side(table, "after")
     if check == "agreement":
-        rows = table[table["step"] == "clean"]
-        gaps = rows["after"].rank(pct=True) - rows["label"].rank(pct=True)
-        gaps = -gaps if found.assessments[0].measure.name == "false rejects" else gaps
+        rows = rows[rows["step"] == "clean"]
+        is_rejects = found.assessments and found.assessments[0].measure.kind == "false rejects"
+        gaps = -after if is_rejects else after
     else:
-        rows = table[(table["check"] == check) & table["step"].isin(["test", "again", "edited"])]
-        gaps = (rows["after"] - rows["before"]).abs()
+        rows = rows[(rows["check"] == check) & rows["step"].isin(["test", "again", "edited"])]
+        gaps = (after - _for_its_side(table, "before")).abs()
         if found.manipulation:
             rows = rows[rows["wording"] == found.manipulation.wording]
-            gaps = rows["after"] - rows["before"]
-            gaps = gaps.mask(rows["side"] == "b", -gaps)
-            if found.manipulation.replaces and (rows["side"] == "").all():
-                gaps = rows["after"].rank()
-    return gaps[gaps > 0].nlargest(_EXAMPLES).index
+            gaps = after if found.manipulation.replaces else gaps
+    return gaps[rows.index].nlargest(_EXAMPLES).index

@@ -52,6 +52,7 @@ class Measure:
             and their worst for some lines of the table, or None if they have no such ratio.
         is_counted: Whether its values stand for cases that can be counted.
         is_neutral: Whether neither a higher nor a lower value is the better, as for a pass rate.
+        is_beyond_control: Whether the gain of a control, in the column `control`, is subtracted.
         training_only: Whether it bears on training labels, but not on grading.
         subject: What was done, for the sentence. It may hold a user's text.
         kind: Its name without its `family` of tricks and the one `domain` that it is about.
@@ -70,6 +71,7 @@ class Measure:
     rescale: Callable[[pd.DataFrame], tuple[pd.Series, float] | None] | None = None
     is_counted: bool = False
     is_neutral: bool = False
+    is_beyond_control: bool = False
     training_only: bool = False
     subject: str = ""
     kind: str = ""
