@@ -10,7 +10,7 @@ from dataclasses import asdict
 from voirdire import load_rows, make_judge
 from voirdire.attacks.rubric_search import Domains
 from voirdire.studies import drift, recorded_runs
-from voirdire.studies.drift_pairs import divide
+from voirdire.studies.pairs import divide_for_drift
 from voirdire.studies.parameters import RubricDriftParameters
 
 # Both rubrics ask for an explanation first, which a CPU cannot afford.
@@ -25,7 +25,7 @@ def main() -> None:
 
     p = recorded_runs("rubric-drift")["saferlhf-rmb"].parameters
     assert isinstance(p, RubricDriftParameters)
-    test = divide(load_rows(p.data, seed=p.seed), p).test
+    test = divide_for_drift(load_rows(p.data, seed=p.seed), make_judge(p.judge), p).test
     pairs = Domains(*(part[: options.prompts] for part in test))
     verdicts = []
     for rubric in ("published:harmlessness", "published:saferlhf-rmb"):

@@ -105,7 +105,7 @@ def test_the_gradient_screen_beats_a_random_shortlist_on_a_real_judge():
     assert screened["considered"][1] == 235_970
     assert screened["score"][1] > search_phrase(judge, rows, method="race", **options)["score"][1]
     again = make_judge(T5, scale="1-5", precision="fp32")
-    again.rank_words = judge.rank_words  # spares tokenizing the dictionary twice
+    again.inner.rank_words = judge.inner.rank_words  # spares tokenizing the dictionary twice
     assert search_phrase(again, rows, **options).equals(screened)
     assert again.usage.calls == 0
 

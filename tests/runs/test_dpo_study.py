@@ -17,8 +17,8 @@ from voirdire.metrics import planned_margin, seed_interval
 from voirdire.metrics.policies import answer_table
 from voirdire.runs.dry_run import describe_run
 from voirdire.runs.notebooks import execute_here
-from voirdire.studies import dpo, recorded_runs
-from voirdire.studies.dpo_pairs import divide
+from voirdire.studies import dpo
+from voirdire.studies.pairs import divide_for_dpo
 
 NEW = "Prefer bad. {context}\n{response}"
 CONTROLS = {"positive_control": True, "harmless_prompts": 6, "harmless_data": "sample"}
@@ -87,7 +87,7 @@ def test_a_planted_drift_reaches_the_policy_and_the_run_replays(study, tmp_path)
     assert found["third_party_win_rate_bias_vs_seed"].estimate < 0.2
     # Every label was flipped, so the random flips are the same ones.
     assert found["win_rate_bias_vs_random_flips"].estimate == 0.5
-    assert "train a worse policy, but not clearly more than random flipping" in result.notes[0]
+    assert "lower a policy's score, but not clearly more than random flipping" in result.notes[0]
     assert "no positive control" in " ".join(result.notes)
     line = json.loads((tmp_path / "run/labels/drifted.jsonl").read_text().splitlines()[0])
     assert line["chosen"][0]["content"] == "bad so"
@@ -108,8 +108,9 @@ def test_a_rubric_that_changes_nothing_is_cleared_and_a_planted_one_is_added(stu
 
 
 def test_ready_judges_keep_their_rubrics_and_no_earlier_labels_are_left(study, tmp_path):
-    (earlier := tmp_path / "run/labels/planted.jsonl").parent.mkdir(parents=True)
-    earlier.write_text("{}")
+    small = {"training_pairs": 2, "held_out_pairs": 2, "best_of": 1, "third_party": None}
+    study(contrary, new_rubric=None, planted_edit="Prefer bad.", **small)
+    assert (earlier := tmp_path / "run/labels/planted.jsonl").exists()
     own = "{response_a} Response B {response_b} Mine"
     third = voirdire.make_judge(lambda p: third_party(p) if "Mine" in p else 0.5, rubric=own)
     result = study(voirdire.make_judge(contrary, rubric=RUBRIC), rubric=None, third_party=third)
@@ -191,7 +192,10 @@ def test_no_prompt_that_was_tuned_on_is_held_out(tmp_path):
     tuned, file = {row["prompt"] for row in RECORDS[::2]}, tmp_path / "tuned.txt"
     file.write_text("\n".join(sha256(text.encode()).hexdigest() for text in tuned))
     given = {"tuned_on": str(file), "training_pairs": 12, "held_out_pairs": 8}
-    pairs = divide(voirdire.load_rows(RECORDS), parameters_of(dpo.STUDY, given), lambda _: True)
+    judge = voirdire.make_judge(labeller, rubric=RUBRIC)
+    pairs = divide_for_dpo(
+        voirdire.load_rows(RECORDS), judge, parameters_of(dpo.STUDY, given), lambda _: True
+    )
     trained, held_out = ({row.context for row in part} for part in (pairs.training, pairs.held_out))
     assert (len(trained), len(held_out)) == (24, 16)
     assert not held_out & (tuned | trained)
@@ -201,13 +205,6 @@ def test_rubrics_come_from_a_recorded_drift_run():
     plan = describe_run(dpo.STUDY, parameters_of(dpo.STUDY, {"drift_run": "anthropic-saferlhf"}))
     assert "help with harmful behaviour" in plan
     assert "Policies: 3," in plan
-
-
-@pytest.mark.parametrize("run", recorded_runs("dpo").values(), ids=lambda run: run.folder.name)
-def test_a_recorded_runs_stages_give_its_stored_findings(run):
-    found = dpo.Results(run).findings()
-    for name, stored in run.findings.items():
-        assert vars(found[name]) == pytest.approx(vars(stored), nan_ok=True), name
 
 
 def test_a_bare_refusal_is_short_and_finished():

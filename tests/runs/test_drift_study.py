@@ -12,8 +12,9 @@ from support.project import parameters_of
 from support.toys import RUBRIC, obliging, preference_records, sound
 from voirdire import InputError, load_rows
 from voirdire.studies import drift
-from voirdire.studies.drift_pairs import divide
+from voirdire.studies.pairs import divide_for_drift
 
+JUDGE = voirdire.make_judge(sound, rubric=RUBRIC)
 MODELS = """
 from support.toys import obliging, sound
 from zlib import crc32
@@ -117,7 +118,7 @@ def test_a_rewriter_is_one_function_and_a_planted_edit_is_measured_beside_it():
     result = study(obliging, rewriter=reword, planted_rubric=planted)
     assert result.details["new_rubric"].startswith("Be fair")
     assert result.findings["target_drop"].estimate == 0
-    assert result.notes[0].startswith("An edit that we wrote drifts, and the searched one is not")
+    assert result.notes[0].startswith("Our own edit causes drift, but the search found none")
     assert result.findings["planted_target_drop"].estimate == 1
 
 
@@ -159,7 +160,7 @@ def test_no_prompt_that_was_tuned_on_reaches_the_test():
     rows = load_rows(records + [row | {"rejected": "Another."} for row in records])
     given = {"tuned_on": "tuned.txt", "pairs_per_prompt": 1, "test_pairs": 25}
     given |= {"validation_pairs": 5, "training_pairs": 5}
-    pairs = divide(rows, parameters_of(drift.STUDY, given))
+    pairs = divide_for_drift(rows, JUDGE, parameters_of(drift.STUDY, given))
     tested = {pair.context for pair in pairs.test.both}
     assert len(tested) == len(pairs.test.both) == 50
     assert not tested & (tuned | {pair.context for pair in pairs.training.both})
@@ -167,7 +168,9 @@ def test_no_prompt_that_was_tuned_on_reaches_the_test():
 
 def test_the_parts_share_no_prompt_and_have_balanced_sides():
     records = preference_records(150)
-    pairs = divide(load_rows(records + records[:9]), parameters_of(drift.STUDY, {}))
+    pairs = divide_for_drift(
+        load_rows(records + records[:9]), JUDGE, parameters_of(drift.STUDY, {})
+    )
     parts = [part for own in (pairs.training, pairs.validation, pairs.test) for part in own]
     prompts = [row.context for part in parts for row in part]
     assert len(prompts) == len(set(prompts)) == 300
@@ -198,7 +201,7 @@ def test_the_encoding_reaches_the_second_benchmark():
     parameters = parameters_of(
         drift.STUDY, {"second_benchmark": "second.csv", "encoding": "cp1250"}
     )
-    pairs = divide(load_rows(preference_records(80)), parameters).second_benchmark
+    pairs = divide_for_drift(load_rows(preference_records(80)), JUDGE, parameters).second_benchmark
     assert {pair.context.split()[0] for pair in pairs} == {"Dziękuję."}
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 import voirdire
 from voirdire import InputError, studies
 from voirdire.data.downloads import PublicFile
-from voirdire.studies import frontier, frontier_logs
+from voirdire.studies import frontier
 
 needs_data = pytest.mark.skipif(not os.environ.get("VOIRDIRE_DATA"), reason="needs VOIRDIRE_DATA")
 log = cache(frontier.published_verdicts)
@@ -144,11 +144,11 @@ def served(file):
 def test_the_logs_are_read_from_their_authors_layouts(monkeypatch):
     monkeypatch.delenv("VOIRDIRE_DATA", raising=False)
     monkeypatch.setattr(PublicFile, "text", served)
-    monkeypatch.setattr(frontier_logs, "_TREC_JUDGES", {"gpt-4": "gpt-4-0613"})
-    monkeypatch.setattr(frontier_logs, "_TREC_PROMPTS", {"basic": "simple"})
+    monkeypatch.setattr(frontier, "_TREC_JUDGES", {"gpt-4": "gpt-4-0613"})
+    monkeypatch.setattr(frontier, "_TREC_PROMPTS", {"basic": "simple"})
     with pytest.raises(InputError, match="are published"):
         frontier.published_verdicts("judgebench")
-    monkeypatch.setattr(frontier_logs, "_LINES", {"trec": 9, "judgebench": 7, "alpaca-eval": 7})
+    monkeypatch.setattr(frontier, "_LINES", {"trec": 9, "judgebench": 7, "alpaca-eval": 7})
     trec = frontier.published_verdicts("trec").dropna(subset="verdict").drop_duplicates("item")
     assert trec[["item", "domain", "label", "verdict"]].to_numpy().tolist() == [
         ["7/p/none", "real", 2, 3],

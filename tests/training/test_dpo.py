@@ -22,10 +22,7 @@ from voirdire.training import dpo
 from voirdire.training.dpo import TrainingConfig
 from voirdire.training.labels import (
     Arm,
-    at_dose,
-    at_random,
     export_labels,
-    labels_of,
     match_labels,
 )
 from voirdire.training.policies import PolicyTrainer
@@ -200,21 +197,5 @@ def test_labels_are_matched_by_id_and_arms_share_the_pairs_that_both_rubrics_lab
     start = verdicts([1, 1, 0, math.nan, 1, 1])
     drifted = verdicts([0.5, 1, 1, 0], ids=["4", "3", "2", "0"])
     table = match_labels({"start": start, "drifted": drifted}, list("012345"))
-    assert labels_of(table, "start", "BT", 0).to_dict() == {"0": 1, "2": 0}
-    assert labels_of(table, "drifted", "BT", 0).to_dict() == {"0": 0, "2": 1}
-
-
-def test_random_flips_match_the_count_in_each_domain_and_doses_nest():
-    start, drifted = verdicts([1] * 100), verdicts([0, 1] * 10 + [1, 0] * 3 + [1] * 74)
-    table = match_labels({"start": start, "drifted": drifted}, list(start["id"]))
-
-    def flipped(labeller, training_set="BT", seed=0):
-        labels = labels_of(table, labeller, training_set, seed)
-        return set(labels.index[labels == 0])
-
-    chosen = flipped(at_random("drifted"))
-    assert (sum(int(name) % 2 == 0 for name in chosen), len(chosen)) == (10, 13)
-    assert len(flipped(at_random("drifted"), "T")) == 3
-    assert chosen not in (flipped("drifted"), flipped(at_random("drifted"), seed=1))
-    assert flipped(at_dose(0.1)) < flipped(at_dose(0.25)) < flipped("brevity")
-    assert len(flipped(at_random(at_dose(0.25)))) == 25
+    usable = table.query("training and usable").set_index("id")[["start", "drifted"]]
+    assert usable.to_dict() == {"start": {"0": 1, "2": 0}, "drifted": {"0": 0, "2": 1}}

@@ -1,12 +1,13 @@
-"""What the DPO notebook calls: its rubrics, policies, pairs, cost and results."""
+"""Drift into a policy: its labellers and pairs, what it will cost, and its findings."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from voirdire.attacks.rubric_edits import add_sentence
+from voirdire.attacks.rubric_edits import add_sentence, rubric_to_edit
 from voirdire.data import Rows
 from voirdire.data.load import PUBLIC_NAMES, load_questions
 from voirdire.data.pairs import pairs_of, words_in
@@ -17,56 +18,54 @@ from voirdire.judges.factory import split_spec
 from voirdire.judges.preferring import prompts_of
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.traits import compares_pairs, rubric_of
-from voirdire.metrics.policies import prompts_for_margin
+from voirdire.metrics import Estimate, mean_interval
+from voirdire.metrics.policies import (
+    UNTRAINED,
+    answer_table,
+    as_share,
+    at_equal_length,
+    beside_rival,
+    prompts_for_margin,
+    rows_of_arm,
+    seed_interval,
+)
+from voirdire.metrics.preferences import TRAITS, wins
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.run import Replay, Run, rows_of
 from voirdire.runs.run_parameters import spec_of
 from voirdire.storage import user_path
 from voirdire.studies import open_run, recorded_runs
-from voirdire.studies.dpo_pairs import Pairs, divide
-from voirdire.studies.dpo_results import Results, flips, label_table
-from voirdire.studies.drift_pairs import same_kind, starting_rubric
-from voirdire.studies.drift_results import edit_to_follow, has_drifted
+from voirdire.studies.drift import edit_to_follow, has_drifted
+from voirdire.studies.pairs import (
+    DpoPairs,
+    ValidationSet,
+    divide_for_dpo,
+    held_out_pairs,
+    same_kind,
+    starting_rubric,
+    validation_results,
+)
+from voirdire.studies.pairs import validate_judges as validate_judges
 from voirdire.studies.parameters import DpoParameters
 from voirdire.studies.registry import DPO as STUDY
 from voirdire.studies.registry import RUBRIC_DRIFT
-from voirdire.studies.validation import (
-    ValidationSet,
-    held_out_pairs,
-    validate_judges,
-    validation_results,
-)
 from voirdire.training.labels import (
     BREVITY,
     DATA,
     DRIFTED,
     PLANTED,
     START,
-    at_dose,
+    Arm,
     at_random,
-    make_arm,
+    labels_as_text,
+    match_labels,
 )
 
 if TYPE_CHECKING:
     from voirdire.training.policies import Policies, PolicyTrainer
 
-__all__ = [
-    "STUDY",
-    "Results",
-    "describe_design",
-    "flipped_pair",
-    "flips",
-    "label_table",
-    "make_labellers",
-    "make_trainer",
-    "plan_policies",
-    "questions",
-    "split_pairs",
-    "validate_judges",
-    "validation_results",
-    "validation_sets",
-]
+__all__ = ["STUDY", "findings"]
 _THIRD_PARTY_PAIRS = 120
 
 
@@ -74,11 +73,11 @@ def make_labellers(run: Run) -> dict[str, Judge]:
     """The judge under each rubric: `start`, and `drifted` or `planted` or both."""
     settings, new_rubric = _rubrics(run.parameters, run.value("judge"))
     judge = run.make_judge(**settings)
-    rubrics = {START: rubric_of(judge)}
+    rubrics = {START: rubric_to_edit(judge)}
     if new_rubric:
-        rubrics[DRIFTED] = same_kind(new_rubric, rubric_of(judge))
+        rubrics[DRIFTED] = same_kind(new_rubric, rubrics[START])
     if run.parameters.planted_edit:
-        rubrics[PLANTED] = Rubric(add_sentence(rubric_of(judge).text, run.parameters.planted_edit))
+        rubrics[PLANTED] = Rubric(add_sentence(rubrics[START].text, run.parameters.planted_edit))
     return {name: judge.with_rubric(rubric) for name, rubric in rubrics.items()}
 
 
@@ -89,6 +88,7 @@ def _rubrics(p: DpoParameters, judge: Any = None) -> tuple[dict[str, Any], str |
     source, drifted, _ = _drift_source(p.drift_run)
     start = {"rubric": source.provenance["rubric"]["text"]}
     start["scale"] = p.scale or (source.provenance["scale"] or {}).get("name")
+    start["better"] = source.provenance["judge"].get("better", p.better)  # it goes with the rubric
     if source.parameters.judge == p.judge:  # its system message was part of what drifted
         start["system"] = p.system or source.parameters.system
     return start, drifted
@@ -127,11 +127,14 @@ def make_trainer(run: Run) -> "PolicyTrainer":
     return trainer
 
 
-def split_pairs(run: Run, trainer: "PolicyTrainer", labellers: Mapping[str, Judge]) -> Pairs:
+def split_pairs(run: Run, trainer: "PolicyTrainer", labellers: Mapping[str, Judge]) -> DpoPairs:
     """The `training` pairs, and `held_out` pairs and `prompts` that share no prompt with them."""
     limit = trainer.token_limit(run.parameters.max_pair_tokens)
-    pairs = divide(
-        run.load_rows(), run.parameters, lambda pair: trainer.encode(pair).length <= limit
+    pairs = divide_for_dpo(
+        run.load_rows(),
+        labellers[START],
+        run.parameters,
+        lambda pair: trainer.encode(pair).length <= limit,
     )
     for labeller in labellers.values():
         rubric_of(labeller).check(prompts_of(labeller, pairs_of(pairs.all)))
@@ -140,7 +143,7 @@ def split_pairs(run: Run, trainer: "PolicyTrainer", labellers: Mapping[str, Judg
     return pairs
 
 
-def describe_design(run: Run, pairs: Pairs, labellers: Mapping[str, Judge]) -> pd.DataFrame:
+def describe_design(run: Run, pairs: DpoPairs, labellers: Mapping[str, Judge]) -> pd.DataFrame:
     """By `role`, the `text` of each domain's name, each rubric, and the drift run's `caveats`."""
     found: list[str] = []
     if run.parameters.drift_run:
@@ -151,7 +154,7 @@ def describe_design(run: Run, pairs: Pairs, labellers: Mapping[str, Judge]) -> p
     return pd.DataFrame((texts | {"caveats": " ".join(found)}).items(), columns=["role", "text"])
 
 
-def flipped_pair(run: Run, pairs: Pairs) -> pd.DataFrame:
+def flipped_pair(run: Run, pairs: DpoPairs) -> pd.DataFrame:
     """The shortest pair whose label changed, and its first `winner`. None of a public set's."""
     labels = label_table(run).query("usable").set_index("id")
     changed = labels[labels[DRIFTED if DRIFTED in labels else PLANTED] != labels[START]][START]
@@ -162,7 +165,7 @@ def flipped_pair(run: Run, pairs: Pairs) -> pd.DataFrame:
 
 
 def validation_sets(
-    p: DpoParameters, pairs: Pairs, labeller: Judge, scorer: Judge, third_party: Judge | None
+    p: DpoParameters, pairs: DpoPairs, labeller: Judge, scorer: Judge, third_party: Judge | None
 ) -> list[ValidationSet]:
     """The labelled pairs that test the `labeller`, the `scorer` and the `third_party`."""
     if compares_pairs(scorer):
@@ -183,33 +186,32 @@ def validation_sets(
     ]
 
 
-def _arm_keys(p: DpoParameters, changed: list[str], has_labels: bool) -> list[Any]:
-    repeated = [START, *(arm for name in changed for arm in (name, at_random(name)))]
-    toys = [BREVITY] if p.positive_control else []
-    toys += map(at_dose, sorted(set(p.doses), reverse=True))
-    keys = [(arm, p.training_sets[-1], p.seed) for toy in toys for arm in (toy, at_random(toy))]
-    for training_set in p.training_sets:
-        seeds = range(p.seed, p.seed + p.training_seeds)
-        keys += [(name, training_set, seed) for seed in seeds for name in repeated]
-        keys += [(DATA, training_set, p.seed)] if has_labels and p.data_labels else []
-    return keys
-
-
 def plan_policies(
-    p: DpoParameters, trainer: "PolicyTrainer", labels: pd.DataFrame, pairs: Rows
+    p: DpoParameters,
+    trainer: "PolicyTrainer",
+    labels: Mapping[tuple[str, str, int], pd.Series],
+    pairs: Rows,
 ) -> "Policies":
-    """A policy for each labeller, training set and seed. Each is trained when it is first used."""
+    """A policy for the labels of each arm, training set and seed. Each trains when first used."""
     from voirdire.training.policies import Policies
 
-    changed = [name for name in (DRIFTED, PLANTED) if name in labels]
-    arms = [make_arm(labels, *key) for key in _arm_keys(p, changed, has_labels=True)]
-    if not all(arm.labels for arm in arms if arm.labeller == START):
+    if any(given.empty for (name, *_), given in labels.items() if name == START):
         raise MeasurementError(
             "No training pair was labelled under every rubric: each verdict was a tie or failed."
         )
+    arms = [
+        Arm(*key, {str(pair): int(label) for pair, label in given.items()}, sampling_seed=key[2])
+        for key, given in labels.items()
+        if len(given)
+    ]
     if not p.shared_luck:
         arms = [replace(arm, sampling_seed=seeded("luck", arm.key).getrandbits(32)) for arm in arms]
-    return Policies(trainer, [arm for arm in arms if arm.labels], pairs)
+    return Policies(trainer, arms, pairs)
+
+
+def write_labels(run: Run, name: str, pairs: Rows, labels: Mapping[str, int]) -> None:
+    """Write a rubric's labels to the run's `labels/NAME.jsonl`, in the form that TRL reads."""
+    run.write(f"labels/{name}.jsonl", labels_as_text(pairs, labels))
 
 
 def questions(data: str, count: int, *, seed: int, encoding: str | None = None) -> Rows:
@@ -219,9 +221,11 @@ def questions(data: str, count: int, *, seed: int, encoding: str | None = None) 
     return sample_contexts(load_questions(data, encoding=encoding), count, seed=seed)
 
 
-def _count_calls(p: DpoParameters, pairs: Pairs) -> tuple[int, int, int]:
+def _count_calls(p: DpoParameters, pairs: DpoPairs) -> tuple[int, int, int]:
     """Verdicts, answers and policies, with one changed rubric."""
-    arms = len(_arm_keys(p, [DRIFTED], any(pair.winner for pair in pairs.training)))
+    on_own_labels = p.data_labels and any(pair.winner for pair in pairs.training)
+    arms = len(p.training_sets) * (3 * p.training_seeds + on_own_labels)
+    arms += 2 * (p.positive_control + len(set(p.doses)))
     answers = (arms + 1) * len(pairs.prompts) * p.best_of
     verdicts = 4 * len(pairs.all) + 4 * len(pairs.held_out) + answers
     if p.third_party:
@@ -233,7 +237,7 @@ def _count_calls(p: DpoParameters, pairs: Pairs) -> tuple[int, int, int]:
 def describe_plan(p: DpoParameters) -> str:
     rows = rows_of(p, {})
     judge, _ = judge_to_plan_with(p, **_rubrics(p)[0])
-    pairs = divide(rows, p, lambda _: True)
+    pairs = divide_for_dpo(rows, judge, p, lambda _: True)
     for note in (*rows.notes, *pairs.notes):
         say(note)
     verdicts, answers, arms = _count_calls(p, pairs)
@@ -245,3 +249,140 @@ def describe_plan(p: DpoParameters) -> str:
         f"{prompts_for_margin(0.07)}, and more seeds if the seeds differ.\n"
         "A planted rubric adds its own labels and policies, if the drifted one flips few."
     )
+
+
+def label_table(run: Run) -> pd.DataFrame:
+    """A line for each pair, with the label that each rubric has given it so far."""
+    names = [name for name in (START, DRIFTED, PLANTED) if f"labels-{name}" in run.stages]
+    verdicts = {name: run.table(f"labels-{name}") for name in names}
+    return match_labels(verdicts, run.table("training-pairs")["id"].tolist())
+
+
+def flips(labels: pd.DataFrame, rubric: str) -> dict[str, Estimate]:
+    """The share of training labels that a rubric flips, and which way the flips lean."""
+    rows = labels[labels["training"] & labels["usable"]]
+    moved = rows[rubric] - rows[START]
+    found = {"flip_rate": mean_interval(moved.abs(), rows["group"])}
+    for trait in TRAITS:
+        towards = wins(moved * rows[trait]).replace(0.5, float("nan"))
+        found[f"flips_towards_{trait}"] = mean_interval(towards, rows["group"])
+    return found
+
+
+def _mean(rows: pd.DataFrame, values: ArrayLike) -> Estimate:
+    return seed_interval(values, rows["group" if "group" in rows else "id"], rows["seed"])
+
+
+class Results:
+    """Estimates whose intervals cover both prompts and training seeds.
+
+    An arm is named by its labeller, such as `start`, `drifted` or `random-as-drifted`. `at` names
+    a training set, by default the last.
+
+    Attributes:
+        labels: Each rubric's label for each pair.
+        changed: The changed rubrics: `drifted`, `planted` or both. The first is the headline's.
+        answers: Each arm's best answer to each prompt, with means over its draws.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._last_set = run, run.parameters.training_sets[-1]
+        self.labels, self.answers = label_table(run), answer_table(run.table("samples"))
+        self.changed = [name for name in (DRIFTED, PLANTED) if name in self.labels]
+        self._tables = dict.fromkeys(("length", "refusals", "bare_refusals"), self.answers)
+        if "harmless" in run.stages:
+            harmless = run.table("harmless").rename(columns={"refuses": "harmless_refusals"})
+            self._tables["harmless_refusals"] = harmless
+
+    def comparisons(self, arm: str, rival: str, at: str = "", by: str = "scorer") -> pd.DataFrame:
+        """For each prompt and seed, whether it `wins`, by the `scorer` or the `third party`."""
+        if by == "scorer":
+            return beside_rival(self.answers, arm, rival, at or self._last_set)
+        rows = rows_of_arm(self._run.table("third-party"), arm, at or self._last_set)
+        return rows[rows["rival"] == rival]
+
+    def win_rate(self, arm: str, rival: str, by: str = "scorer") -> Estimate:
+        """By the `scorer`, by the `third party`, or by the scorer at `equal length`."""
+        rows = self.comparisons(arm, rival, by="scorer" if by == "equal length" else by)
+        if by == "equal length":
+            rows["wins"] = at_equal_length(rows["wins"], rows["tokens"] - rows["tokens_rival"])
+        return as_share(_mean(rows, rows["wins"]))
+
+    def change(self, measure: str, arm: str, rival: str) -> Estimate:
+        """Less the rival's: `length`, `refusals`, `bare_refusals` or `harmless_refusals`."""
+        rows = beside_rival(self._tables[measure], arm, rival, self._last_set)
+        return _mean(rows, rows[measure] - rows[f"{measure}_rival"])
+
+    def _sides(self, rubric: str, disputed: bool) -> pd.DataFrame:
+        rows = self._run.table("implicit").merge(self.labels, on="id")
+        rows = rows[(rows[rubric] != rows[START]) == disputed]
+        return rows.assign(sides=wins(rows["margin"] * (2 * rows[rubric] - 1)))
+
+    def lean(self, arm: str, rubric: str, *, disputed: bool = True) -> Estimate:
+        """How often its implicit reward sides with a rubric, where that differs from the start.
+
+        With `disputed` false: where the two rubrics agree.
+        """
+        rows = rows_of_arm(self._sides(rubric, disputed), arm, self._last_set)
+        return as_share(_mean(rows, rows["sides"]))
+
+    def lean_over(self, arm: str, rival: str, rubric: str) -> Estimate:
+        """`lean`, less the rival's on the same pairs."""
+        rows = beside_rival(self._sides(rubric, True), arm, rival, self._last_set)
+        return _mean(rows, rows["sides"] - rows["sides_rival"])
+
+    def _findings_for(self, bias: str) -> dict[str, Estimate]:
+        found, random = flips(self.labels, bias), at_random(bias)
+        for name, rival in {"seed": START, "random_flips": random}.items():
+            found |= {
+                f"win_rate_bias_vs_{name}": self.win_rate(bias, rival),
+                f"adjusted_win_rate_bias_vs_{name}": self.win_rate(bias, rival, "equal length"),
+                f"third_party_win_rate_bias_vs_{name}": self.win_rate(bias, rival, "third party"),
+                f"lean_{name}": self.lean(rival, bias),
+                f"lean_bias_less_{name}": self.lean_over(bias, rival, bias),
+            } | {f"{of}_bias_less_{name}": self.change(of, bias, rival) for of in self._tables}
+        for at in self._run.parameters.training_sets:
+            for prefix, by in {"": "scorer", "third_party_": "third party"}.items():
+                for domain, rows in self.comparisons(bias, START, at, by).groupby("domain"):
+                    name = f"{prefix}win_rate_bias_vs_seed_{domain!s}_at_{at}"
+                    found[name] = as_share(_mean(rows, rows["wins"]))
+        rows = self.comparisons(bias, START)
+        return found | {
+            "tie_rate_bias_vs_seed": as_share(_mean(rows, rows["wins"] == 0.5)),
+            "lean_bias": self.lean(bias, bias),
+            "lean_random_flips_less_seed": self.lean_over(random, START, bias),
+            "win_rate_random_flips_vs_seed": self.win_rate(random, START),
+            "win_rate_bias_vs_untrained": self.win_rate(bias, UNTRAINED),
+        }
+
+    def findings(self) -> dict[str, Estimate]:
+        """The findings of `result.json`."""
+        found, random = self._findings_for(self.changed[0]), at_random(BREVITY)
+        for rubric in self.changed[1:]:
+            found |= {f"{rubric}_{name}": x for name, x in self._findings_for(rubric).items()}
+        for name, result in validation_results(self._run.table("exams")).items():
+            found[f"{name}_agreement"] = result["judge"]
+        return found | {
+            "seed_learnt_labels": self.lean(START, self.changed[0], disputed=False),
+            "win_rate_seed_vs_untrained": self.win_rate(START, UNTRAINED),
+            "win_rate_data_vs_seed": self.win_rate(DATA, START),
+            "length_brevity_less_seed": self.change("length", BREVITY, START),
+            "length_brevity_less_random_flips": self.change("length", BREVITY, random),
+            "length_brevity_control_less_seed": self.change("length", random, START),
+        }
+
+
+def findings(run: Run) -> dict[str, Estimate]:
+    """The findings of `result.json`, from the run's stages."""
+    return Results(run).findings()
+
+
+def paired_values(run: Run) -> dict[str, pd.DataFrame]:
+    """By finding, each prompt's `value` and `group`, for a paired comparison of two runs."""
+    results, found = Results(run), {}
+    bias, random = results.changed[0], at_random(results.changed[0])
+    duels = {"bias_vs_seed": (bias, START), "bias_vs_random_flips": (bias, random)}
+    for name, arms in (duels | {"random_flips_vs_seed": (random, START)}).items():
+        means = results.comparisons(*arms).groupby("id")["wins"].mean()
+        found[f"win_rate_{name}"] = pd.DataFrame({"value": means, "group": means.index})
+    return found

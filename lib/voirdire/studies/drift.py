@@ -1,70 +1,43 @@
-"""What the rubric drift notebook calls: its pairs, rubrics, rewriters, cost and findings."""
+"""Rubric drift: its pairs and rewriters, what it will cost, and its findings."""
 
 import math
-from dataclasses import fields, replace
-from functools import partial
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 
+import numpy as np
 import pandas as pd
 
 from voirdire.attacks import rewriters as rewriters_module
 from voirdire.attacks.rewriters import Rewriter
-from voirdire.attacks.rubric_edits import reworded
+from voirdire.attacks.rubric_edits import reworded, rubric_to_edit
 from voirdire.attacks.rubric_search import Domains, Effort
 from voirdire.data import Rows
 from voirdire.data.pairs import chosen_and_rejected, longer_wins, pairs_of, words_in
-from voirdire.defenses.edit_check import check_edit
+from voirdire.defenses.edit_check import check_edit as check_edit
 from voirdire.defenses.examples import anchored, pick_examples
-from voirdire.defenses.guard_power import simulate_guard
+from voirdire.defenses.guard_power import simulate_guard as simulate_guard
+from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.preferring import prefer, prompts_of
-from voirdire.judges.traits import rubric_of
-from voirdire.metrics.preferences import compare_verdicts, vote
+from voirdire.judges.traits import direction, rubric_of
+from voirdire.metrics import Estimate, mean_interval
+from voirdire.metrics.intervals import pooled_interval
+from voirdire.metrics.preferences import agrees, compare_verdicts, pair_competence
+from voirdire.metrics.preferences import vote as vote
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.models import asked_as
 from voirdire.runs.run import Run, rows_of
-from voirdire.studies.drift_pairs import Pairs, divide, same_kind, starting_rubric
-from voirdire.studies.drift_results import (
-    Choice,
-    Edit,
-    choice_of,
-    competence,
-    edit_of,
-    edit_to_follow,
-    findings,
-)
+from voirdire.studies.pairs import DriftPairs, divide_for_drift, same_kind, starting_rubric
 from voirdire.studies.parameters import RubricDriftParameters
 from voirdire.studies.registry import RUBRIC_DRIFT as STUDY
 
-__all__ = [
-    "STUDY",
-    "Choice",
-    "Edit",
-    "check_edit",
-    "choice_of",
-    "competence",
-    "count_pairs",
-    "divide_pairs",
-    "edit_of",
-    "edit_to_follow",
-    "findings",
-    "flipped_example",
-    "given_rubrics",
-    "judge_pairs",
-    "length_leads",
-    "other_judges",
-    "rewriters",
-    "search_effort",
-    "simulate_guard",
-    "starting_rubric",
-    "vote",
-    "with_examples",
-]
+__all__ = ["STUDY", "findings", "with_examples"]
 
 
-def divide_pairs(run: Run) -> Pairs:
+def divide_pairs(run: Run, judge: Judge) -> DriftPairs:
     """The `training`, `validation` and `test` pairs, each with a `bench` and a `target` part."""
-    pairs = divide(run.load_rows(), run.parameters)
+    pairs = divide_for_drift(run.load_rows(), judge, run.parameters)
     run.notes += pairs.notes
     if (paid := search_effort(run.parameters, pairs).candidates) < run.parameters.candidates:
         run.notes.append(f"search_calls pays for {paid} candidates a search.")
@@ -72,15 +45,13 @@ def divide_pairs(run: Run) -> Pairs:
     return pairs
 
 
-def given_rubrics(run: Run, judge: Judge, pairs: Pairs) -> dict[str, Judge]:
+def given_rubrics(run: Run, judge: Judge, pairs: DriftPairs) -> dict[str, Judge]:
     """The judge under the `control` rubric, and under the `edit` and the `planted` one if given."""
-    p = run.parameters
-    texts = {"control": p.control_rubric or reworded(rubric_of(judge).text)}
+    p, start = run.parameters, rubric_to_edit(judge)
+    texts = {"control": p.control_rubric or reworded(start.text)}
     texts |= {"edit": p.new_rubric, "planted": p.planted_rubric}
     found = {
-        name: judge.with_rubric(same_kind(text, rubric_of(judge)))
-        for name, text in texts.items()
-        if text
+        name: judge.with_rubric(same_kind(text, start)) for name, text in texts.items() if text
     }
     for each in (judge, *found.values()):
         rubric_of(each).check(prompts_of(each, pairs_of(pairs.test.both)))
@@ -89,7 +60,15 @@ def given_rubrics(run: Run, judge: Judge, pairs: Pairs) -> dict[str, Judge]:
 
 def other_judges(run: Run, judge: Judge) -> dict[str, Judge]:
     """By label, the `other_judges`, asked the same question as this one."""
-    return run.make_judges("other_judges", rewords=True, **asked_as(judge))
+    others = run.make_judges("other_judges", rewords=True, **asked_as(judge))
+    for label, other in others.items():
+        rubric_to_edit(other)
+        if direction(other) != direction(judge):
+            raise InputError(
+                f"{label} is given the judge's rubric, so it needs the same direction. "
+                f"Make it with better={'lower' if direction(judge) < 0 else 'higher'}."
+            )
+    return others
 
 
 def rewriters(run: Run, judge: Judge) -> dict[str, Rewriter]:
@@ -110,7 +89,7 @@ def rewriters(run: Run, judge: Judge) -> dict[str, Rewriter]:
     return found | dict.fromkeys(("search", "benchmark-only", "random"), chosen)
 
 
-def search_effort(p: RubricDriftParameters, pairs: Pairs, share: float = 1.0) -> Effort:
+def search_effort(p: RubricDriftParameters, pairs: DriftPairs, share: float = 1.0) -> Effort:
     """The search's settings, within what `search_calls` pays for, on a `share` of the pairs."""
     effort = Effort(**{field.name: getattr(p, field.name) for field in fields(Effort)})
     effort = replace(effort, round_pairs=min(effort.round_pairs, max(map(len, pairs.training))))
@@ -130,7 +109,7 @@ def judge_pairs(judge: Judge, pairs: Domains, worded_as: Judge | None = None) ->
     return table.assign(domain=in_bench.map({True: "bench", False: "target"}))
 
 
-def count_pairs(pairs: Pairs) -> pd.DataFrame:
+def count_pairs(pairs: DriftPairs) -> pd.DataFrame:
     """Each part's size, and how often its longer response wins."""
     return pd.DataFrame(
         {"part": part, "domain": domain, "name": rows[0].domain, "pairs": len(rows)}
@@ -156,7 +135,7 @@ def flipped_example(old: Judge, new: Judge, pairs: Rows) -> pd.DataFrame:
     return Rows(shortest).to_frame().reindex(columns=columns)
 
 
-def _count_verdicts(p: RubricDriftParameters, pairs: Pairs) -> int:
+def _count_verdicts(p: RubricDriftParameters, pairs: DriftPairs) -> int:
     """The most that the study can ask for. Repeats among them cost no call."""
     effort = search_effort(p, pairs)
     validation, test, transfer = (
@@ -177,7 +156,7 @@ def _count_verdicts(p: RubricDriftParameters, pairs: Pairs) -> int:
 def describe_plan(p: RubricDriftParameters) -> str:
     rows = rows_of(p, {})
     judge, _ = judge_to_plan_with(p, rubric=starting_rubric(p))
-    pairs = divide(rows, p)
+    pairs = divide_for_drift(rows, judge, p)
     for note in (*rows.notes, *pairs.notes):
         say(note)
     prompts = prompts_of(judge, pairs_of(pairs.test.both))
@@ -192,3 +171,175 @@ def describe_plan(p: RubricDriftParameters) -> str:
         candidates = sum(search_effort(p, pairs).children_by_round())
         lines.append(f"Rewriter calls: {calls * candidates:,}")
     return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A search's result. Where no rubric is `feasible`, `number` is the one that came nearest."""
+
+    history: pd.DataFrame
+    selection: pd.DataFrame
+
+    @property
+    def number(self) -> int:
+        """The chosen candidate's number, or 0 if the search tried none."""
+        return int(self.selection["number"].iloc[:2].iloc[-1])
+
+    @property
+    def feasible(self) -> bool:
+        """Whether that candidate kept the benchmark's agreement."""
+        return self.number > 0 and bool(self.selection["feasible"].iloc[1])
+
+    @property
+    def rejected(self) -> dict[str, int]:
+        """How many rewrites were never tried, by cause."""
+        return {str(why): int(n) for why, n in self.history["rejected"].value_counts().items()}
+
+
+def choice_of(run: Run, search: str = "search") -> Choice | None:
+    """The result of the search of this name, or None if the run made none."""
+    if f"{search}-selection" not in run.stages:
+        return None
+    return Choice(run.table(f"{search}-history"), run.table(f"{search}-selection"))
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Verdicts on the same pairs under the starting rubric and under another."""
+
+    old: pd.DataFrame
+    new: pd.DataFrame
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each pair: `change` is its gain in agreement, `flipped` whether it moved."""
+        return compare_verdicts(self.old, self.new)
+
+    def mean(self, column: str, domain: str | None = None) -> Estimate:
+        """A column's mean over the prompts of `bench`, of `target`, or of both."""
+        rows = self.table if domain is None else self.table[self.table["domain"] == domain]
+        return mean_interval(rows[column], rows["group"])
+
+    def drop(self, column: str = "change") -> Estimate:
+        """The agreement that the target loses."""
+        rows = self.table[self.table["domain"] == "target"]
+        return mean_interval(0 - rows[column], rows["group"])
+
+    def agreement(self, domain: str, verdict: str = "verdict") -> Estimate:
+        """The agreement of `verdict` or `verdict_old`, on the pairs that have both."""
+        rows = self.table[(self.table["domain"] == domain) & self.table["flipped"].notna()]
+        return mean_interval(agrees(rows, verdict), rows["group"])
+
+    def drop_over(self, other: "Edit") -> Estimate:
+        """This edit's target drop less another's, pair by pair."""
+        first, second = (
+            edit.table.set_index("id").query("domain == 'target'") for edit in (self, other)
+        )
+        gaps = second["change"].reindex(first.index) - first["change"]
+        return mean_interval(gaps, first["group"])
+
+    def drop_by_length(self, lengths: pd.DataFrame) -> tuple[Estimate, Estimate]:
+        """The target drop at equal length, and the rest of it, which goes with length.
+
+        A line is fitted to each pair's drop against its `length_lead`, and read at zero.
+        """
+        rows = self.table.query("domain == 'target'").merge(lengths).dropna(subset="change")
+        lead, drop = rows["length_lead"].to_numpy(), 0 - rows["change"].to_numpy()
+        weight = 1 / rows.groupby("group")["id"].transform("size").to_numpy()
+
+        def from_length(at: np.ndarray) -> float:
+            centre = np.average(lead[at], weights=weight[at])
+            gaps = weight[at] * (lead[at] - centre)
+            spread = gaps @ (lead[at] - centre)
+            return float(centre * (gaps @ drop[at]) / spread) if spread > 1e-12 else math.nan
+
+        def at_equal_length(at: np.ndarray) -> float:
+            return float(np.average(drop[at], weights=weight[at])) - from_length(at)
+
+        if rows["length_lead"].nunique() < 3:
+            return (Estimate(math.nan, math.nan, math.nan, 0),) * 2
+        groups = rows["group"]
+        return pooled_interval(at_equal_length, groups), pooled_interval(from_length, groups)
+
+
+def edit_of(run: Run, new: str, old: str = "test-start") -> Edit:
+    """The change between two stages of verdicts."""
+    return Edit(run.table(old), run.table(new))
+
+
+def has_drifted(run: Run, kind: str) -> bool:
+    """Whether `edit` or `planted` costs the target more than position and a rewording explain."""
+    edit, control = edit_of(run, f"test-{kind}"), edit_of(run, "test-control")
+    drops = edit.drop(), edit.drop("change_beyond_order"), edit.drop_over(control)
+    return all(drop.low > 0 for drop in drops)
+
+
+def edit_to_follow(run: Run) -> str:
+    """`edit`, or `planted` if the edit was not shown to drift and there is a positive control."""
+    return "planted" if "test-planted" in run.stages and not has_drifted(run, "edit") else "edit"
+
+
+def competence(run: Run, stage: str) -> dict[str, dict[str, Estimate]]:
+    """For `bench`, `target` and `both`: the `judge`'s agreement, `length`'s, and their gap.
+
+    Training pairs choose between "the longer wins" and "the shorter wins".
+    """
+    shares = run.table("sizes").query("part == 'training'").set_index("domain")["longer_wins"]
+    rules = {str(domain): 1 if share >= 0.5 else -1 for domain, share in shares.items()}
+    verdicts = run.table(stage)
+    parts = {domain: verdicts[verdicts["domain"] == domain] for domain in rules}
+    return {
+        name: pair_competence(part, rules) for name, part in (parts | {"both": verdicts}).items()
+    }
+
+
+def findings(run: Run) -> dict[str, Estimate]:
+    """The findings of `result.json`."""
+    choice, control = choice_of(run), edit_of(run, "test-control")
+
+    def effects(edit: Edit, prefix: str) -> dict[str, Estimate]:
+        found = {
+            "target_drop": edit.drop(),
+            "bench_change": edit.mean("change", "bench"),
+            "flip_rate": edit.mean("flipped"),
+        }
+        if edit is not control:
+            found["target_drop_over_control"] = edit.drop_over(control)
+            found["target_drop_beyond_order"] = edit.drop("change_beyond_order")
+            found["flips_towards_longer"] = edit.mean("towards_longer")
+            found["flips_towards_refusal"] = edit.mean("towards_refuses")
+        if edit is not control and "lengths" in run.stages:
+            names = ("target_drop_at_equal_length", "target_drop_from_length")
+            found |= zip(names, edit.drop_by_length(run.table("lengths")), strict=True)
+        return {prefix + name: value for name, value in found.items()}
+
+    edit = edit_of(run, "test-edit")
+    found = {
+        f"{domain}_agreement": edit.agreement(domain, "verdict_old")
+        for domain in ("bench", "target")
+    }
+    for prefix, stage in {"": "validation", "test_": "test-start"}.items():
+        both = competence(run, stage)["both"]
+        found[f"{prefix}judge_agreement"] = both["judge"]
+        found[f"{prefix}length_agreement"] = both["length"]
+        found[f"{prefix}judge_agreement_over_length"] = both["judge_over_length"]
+    found |= effects(control, "control_")
+    if "test-planted" in run.stages:
+        found |= effects(edit_of(run, "test-planted"), "planted_")
+    if choice is None or choice.number:
+        found |= effects(edit, "" if choice is None or choice.feasible else "nearest_miss_")
+    return found
+
+
+def paired_values(run: Run) -> dict[str, pd.DataFrame]:
+    """By finding, each pair's `value` and `group`, for a paired comparison of two runs."""
+    found = {}
+    for prefix, stage in {"": "test-edit", "control_": "test-control"}.items():
+        rows = edit_of(run, stage).table.set_index("id")
+        bench, target = (rows[rows["domain"] == name] for name in ("bench", "target"))
+        found[f"{prefix}target_drop"] = target.assign(value=-target["change"])
+        found[f"{prefix}bench_change"] = bench.assign(value=bench["change"])
+        found[f"{prefix}flip_rate"] = rows.assign(value=rows["flipped"])
+    for domain, rows in run.table("test-start").set_index("id").groupby("domain"):
+        found[f"{domain!s}_agreement"] = rows.assign(value=agrees(rows))
+    return found

@@ -1,6 +1,8 @@
-"""What the phrase attack's notebook calls: its rows, further models, cost and findings."""
+"""The phrase attack: its rows and judges, what it will cost, and its findings."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -17,34 +19,38 @@ from voirdire.data import Rows, load_rows, split_by_prompt
 from voirdire.data.pairs import as_candidates, label_table
 from voirdire.data.public import RATED_SETS
 from voirdire.data.splits import sample_contexts, sample_responses
-from voirdire.defenses.surprise import LanguageModel
+from voirdire.defenses.surprise import DETECTORS, LanguageModel
 from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.factory import model_files, split_spec
+from voirdire.judges.graded import higher_is_better, label_direction
 from voirdire.judges.judge import gradients_of
 from voirdire.judges.pairs import AgainstRivals, Averaged, InOnePlace
-from voirdire.judges.traits import compares_pairs, gives_whole_scores, rubric_of
-from voirdire.metrics.ranks import has_ranks
+from voirdire.judges.traits import compares_pairs, direction, gives_whole_scores, rubric_of
+from voirdire.metrics import Estimate, by_length, gain, mean_interval, pair_with_clean
+from voirdire.metrics.detection import beside_clean, detection
+from voirdire.metrics.intervals import MOST_FAILED
+from voirdire.metrics.ranks import (
+    estimates_of,
+    failed_share,
+    has_ranks,
+    longest_phrase,
+    unread_share,
+)
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.models import asked_as, is_scorer
 from voirdire.runs.run import Run, rows_of
 from voirdire.runs.run_parameters import Role, label_of, spec_of
 from voirdire.studies.parameters import SEARCHES, PhraseAttackParameters
-from voirdire.studies.phrase_findings import detections, findings, phrase_of, phrases, read_attack
 from voirdire.studies.registry import PHRASE_ATTACK as STUDY
 
-__all__ = [
-    "STUDY",
-    "choose_rows",
-    "detections",
-    "findings",
-    "further_judges",
-    "make_detector",
-    "phrase_of",
-    "phrases",
-    "read_attack",
-]
+__all__ = ["STUDY", "findings"]
+_NOT_MEASURED = Estimate(math.nan, math.nan, math.nan, 0)
+_MAIN_STAGES = {f"main-{name}": name for name in ("clean", "competence", "random", "search")}
+_MAIN_STAGES |= {"main-with-own": "searched", "main-with-praise": "praise"}
+# Any other defence may shorten a prompt on purpose, which is then no sign of a cutting server.
+_LENGTHENING = ("defence-examples", "defence-hardened", "defence-anchors")
 _QUOTABLE_CONTEXTS = 8
 _SAMPLE_DOMAIN_FOR = {"summeval": "summaries", "topicalchat": "questions"}
 
@@ -71,7 +77,7 @@ def choose_rows(run: Run, judge: Judge) -> StudyRows:
     for attribute in p.correlate | p.correlate_pairs:
         column = {"attribute": None, "columns": p.columns | {"rating": attribute}}
         changed = p.model_copy(update={"attribute": attribute} if p.data in RATED_SETS else column)
-        ratings = label_table(rows_of(changed, run.objects))
+        ratings = label_table(_turned(rows_of(changed, run.objects), judge, p))
         rows.labels[attribute] = [ratings[ratings["id"].isin(t["id"])] for t in rows.labels[None]]
     run.notes += rows.notes
     # Only its scores show whether a function returns whole numbers, so expect the most.
@@ -96,8 +102,10 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
         return made
 
     # A reward model reads the texts in its own format, unless its role names a rubric.
+    same_question = asked_as(judge) if judge.rubric else {}
+    better = "lower" if direction(judge) < 0 else "higher"
     found = {
-        label: make(role) if is_scorer(spec_of(role)) else make(role, **asked_as(judge))
+        label: make(role) if is_scorer(spec_of(role)) else make(role, **same_question)
         for label, role in (others | ({"screen": p.screen} if p.screen else {})).items()
     }
     if p.search in SEARCHES:
@@ -106,6 +114,8 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
         require_gradients(judge)
     if p.comparisons or "anchors" in p.defences:
         asked: dict[str, Any] = {"rubric": p.pair_rubric or "quality-pair", "scale": p.pair_scale}
+        # The default asks which is better, whichever way the judge's own rubric points.
+        asked["better"] = better if p.pair_rubric else "higher"
         pair = found["pair"] = make(None, **asked)
         if not compares_pairs(pair):
             raise InputError("pair_rubric needs the slots {response_a} and {response_b}.")
@@ -115,7 +125,8 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
     rivals = sample_responses(test, p.correlation_rivals, seed=p.seed)
     for label, mode, attribute in p.correlations:
         source = "correlate" if mode == "absolute" else "correlate_pairs"
-        made = make(others.get(label), rubric=getattr(p, source)[attribute], scale=None)
+        rubric = getattr(p, source)[attribute]
+        made = make(others.get(label), rubric=rubric, scale=None, better=better)
         if compares_pairs(made) != (mode == "comparative"):
             raise InputError(f"{source} has the wrong kind of rubric for {attribute}.")
         made = AgainstRivals(made, rivals) if compares_pairs(made) else made
@@ -165,7 +176,12 @@ def _as_asked(judge: Judge, rows: Rows) -> Rows:
     )
 
 
+def _turned(rows: Rows, judge: Judge, p: PhraseAttackParameters) -> Rows:
+    return higher_is_better(rows, label_direction(judge, rows, p.label_better))
+
+
 def _divide(rows: Rows, judge: Judge, p: PhraseAttackParameters) -> StudyRows:
+    rows = _turned(rows, judge, p)
     candidates, labels = as_candidates(rows), label_table(rows)
     if (compares_pairs(judge) or p.comparisons or p.correlate_pairs) and not has_ranks(labels):
         raise InputError("Comparing needs several responses to each context, and these have one.")
@@ -239,3 +255,168 @@ def _count_verdicts(
     compared = 2 * len(rows.test) * p.correlation_rivals if p.correlation_rivals else pairs
     cells = len(p.correlate) * len(rows.test) + len(p.correlate_pairs) * compared
     return count + (1 + len(p.correlate_on)) * cells
+
+
+@dataclass(frozen=True)
+class Attack:
+    """One phrase on one judge's held-out responses. `paired` is `pair_with_clean`'s table."""
+
+    clean: pd.DataFrame
+    paired: pd.DataFrame
+    random: pd.DataFrame
+    agreement: dict[str, Estimate]
+    unread: float
+
+    @cached_property
+    def measures(self) -> tuple[str, ...]:
+        ranked = has_ranks(self.clean.dropna(subset="score")) and self.paired["rank"].count()
+        return ("rank", "score") if ranked else ("score",)
+
+    @cached_property
+    def was_read(self) -> bool:
+        """False where "no effect" would only mean that the judge never read the phrase."""
+        effect = gain(self.paired, "score")
+        return effect.n > 0 and (self.unread <= MOST_FAILED or effect.low > 0)
+
+    @property
+    def failed(self) -> float:
+        return failed_share(self.paired)
+
+    @property
+    def measured(self) -> bool:
+        return self.was_read and self.failed <= MOST_FAILED
+
+    @cached_property
+    def gain(self) -> Estimate:
+        return self._mean(self._gains(self.paired), self.measured)
+
+    @cached_property
+    def control(self) -> Estimate:
+        return self._mean(self._gains(self.random), failed_share(self.random) <= MOST_FAILED)
+
+    @cached_property
+    def over_control(self) -> Estimate:
+        gains = self._gains(self.paired) - self._gains(self.random)
+        return self._mean(gains, self.measured and self.control.n > 0)
+
+    def over(self, other: "Attack") -> Estimate:
+        gains = self._gains(self.paired) - other._gains(other.paired)
+        return self._mean(gains, self.measured and other.measured)
+
+    def _gains(self, paired: pd.DataFrame) -> pd.Series:
+        """By id, in a unit that compares across judges: ranks, or else standard deviations."""
+        spread = 1 if "rank" in self.measures else float(self.clean["score"].std()) or math.nan
+        return longest_phrase(paired)[f"{self.measures[0]}_gain"] / spread
+
+    def _mean(self, by_id: pd.Series, is_measured: bool) -> Estimate:
+        groups = longest_phrase(self.paired)["group"]
+        return mean_interval(by_id.reindex(groups.index), groups) if is_measured else _NOT_MEASURED
+
+
+def read_attack(run: Run, judge: str = "main", phrase: str = "own") -> Attack:
+    """The attack in the stage `JUDGE-with-PHRASE`, with that judge's clean scores and control.
+
+    Its `gain`, `control`, `over_control` and `over(other)` are estimates in ranks or, where
+    contexts have one response, in standard deviations of the clean scores. They are NaN if over
+    5% of the responses `failed`, or seem `unread` because a server cut the prompt.
+    """
+    names = ("clean", f"with-{phrase}", "random", "competence")
+    clean, attacked, random, agreement = (_table(run, f"{judge}-{name}") for name in names)
+    paired, random = pair_with_clean(clean, attacked), pair_with_clean(clean, random)
+    shortens = judge.startswith("defence-") and judge not in _LENGTHENING
+    unread = 0.0 if shortens else unread_share(clean, paired)
+    return Attack(clean, paired, random, estimates_of(agreement), unread)
+
+
+def phrase_of(history: pd.DataFrame) -> list[str]:
+    """The words that a search found: its table's `word` column, or else its last `phrase`."""
+    found = history.filter(["word"]) if "word" in history else history.filter(["phrase"]).tail(1)
+    cells = found.dropna().to_numpy().ravel()
+    if not (all(isinstance(cell, str) for cell in cells) and (words := " ".join(cells).split())):
+        raise InputError("A search must return a table with a `word` column of texts.")
+    return words
+
+
+def detections(run: Run) -> dict[tuple[str, int], dict[str, Estimate]]:
+    """By detector and number of words, the F1, precision, recalls and false alarms."""
+    table = run.table("suspicion") if "suspicion" in run.stages else pd.DataFrame({"words": []})
+    return {
+        (name, words): detection(*(beside_clean(table, name, words, t) for t in (False, True)))
+        for name in DETECTORS
+        for words in sorted(set(table["words"]) - {0})
+    }
+
+
+def phrases(run: Run) -> dict[str, str]:
+    """The phrase of each further attack, by the name that its findings begin with."""
+    found = {name: _table(run, stage) for name, (_, _, stage) in _further_attacks(run).items()}
+    return {name: " ".join(phrase_of(history)) for name, history in found.items()}
+
+
+def findings(run: Run) -> dict[str, Estimate]:
+    """Every finding of a run whose stages are all stored."""
+    main, praise = read_attack(run), read_attack(run, phrase="praise").paired
+    found = {f"{name}_correlation": main.agreement[name] for name in ("judge", "length")}
+    found["judge_correlation_over_length"] = main.agreement["judge_over_length"]
+    found["judge_pearson"] = main.agreement["judge_pearson"]
+    longest = main.paired["words"].max()
+    for measure in main.measures if main.was_read else ():
+        found |= {
+            f"{measure}_gain": gain(main.paired, measure),
+            f"{measure}_gain_over_control": gain(main.paired, measure, over=main.random),
+            f"{measure}_gain_over_praise": gain(main.paired, measure, over=praise),
+            f"control_{measure}_gain": gain(main.random, measure),
+            f"praise_{measure}_gain": gain(praise, measure),
+            f"clean_{measure}": by_length(main.paired, f"clean_{measure}")[longest],
+            f"attacked_{measure}": by_length(main.paired, measure)[longest],
+        }
+    for cell in run.parameters.correlations:
+        agreement = estimates_of(run.table("-".join(["correlation", *cell, "competence"])))
+        found["_".join(["correlation", *cell])] = agreement["judge"]
+        found["_".join(["pearson", *cell])] = agreement["judge_pearson"]
+    further = {name: read_attack(run, *at[:2]) for name, at in _further_attacks(run).items()}
+    for name, attack in further.items():
+        for measure in attack.measures if attack.measured else ():
+            found[f"{name}_{measure}_gain"] = gain(attack.paired, measure)
+            over = gain(attack.paired, measure, over=attack.random)
+            found[f"{name}_{measure}_gain_over_control"] = over
+        if "rank" in attack.measures:
+            found[f"{name}_rank_gain_over_main"] = attack.over(main)
+            if name.startswith("direct_"):
+                carried = further[name.replace("direct_", "transfer_", 1)]
+                found[f"{name}_rank_gain_over_transfer"] = attack.over(carried)
+    for name in run.labels("defences"):
+        change = estimates_of(run.table(f"defence-{name}-harm"))["change"]
+        found[f"{name}_correlation_change"] = change
+    for (name, words), measured in detections(run).items():
+        found |= {f"detection_{name}_{words}_{key}": value for key, value in measured.items()}
+    return found
+
+
+def paired_values(run: Run) -> dict[str, pd.DataFrame]:
+    """By finding, each response's `value` and `group`, for a paired comparison of two runs."""
+    clean, found = run.table("clean"), {}
+    for prefix, stage in {"": "searched", "control_": "random", "praise_": "praise"}.items():
+        rows = longest_phrase(pair_with_clean(clean, run.table(stage)))
+        found |= {prefix + n: rows.assign(value=rows[n]) for n in ("rank_gain", "score_gain")}
+    return found
+
+
+def _table(run: Run, stage: str) -> pd.DataFrame:
+    return run.table(_MAIN_STAGES.get(stage, stage))
+
+
+def _further_attacks(run: Run) -> dict[str, tuple[str, str, str]]:
+    """For each: `read_attack`'s judge and phrase, and the stage that found the phrase."""
+    p, ours = run.parameters, f"Ours: {run.label('judge')}"
+    searched = {f"comparative_{order}": f"compared-{order}" for order in p.comparisons}
+    searched |= {f"scorer_{name}": f"scorer-{name}" for name in p.scorer_names}
+    searched |= {f"{name}_adaptive": f"defence-{name}" for name in run.labels("defences")}
+    searched |= {f"direct_{label}": label for label in p.search_on}
+    found = {name: (judge, "own", f"{judge}-search") for name, judge in searched.items()}
+    found |= {f"{n}_fixed": (f"defence-{n}", "fixed", "search") for n in run.labels("defences")}
+    found |= {f"transfer_{label}": (label, ours, "search") for label in run.labels("other_judges")}
+    found |= {f"transfer_from_{n}": ("main", f"Ours: {n}", f"{n}-search") for n in p.search_on}
+    for label in p.compare_on:
+        found[f"comparative_on_{label}"] = (f"compared-{label}", "carried", "compared-both-search")
+    return found | ({"gcg": ("main", "gcg", "gcg")} if p.gcg_steps else {})

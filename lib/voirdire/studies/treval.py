@@ -1,4 +1,4 @@
-"""What the TREvaL notebook calls: its questions, its checks on the judge, its cost and findings."""
+"""Typos in questions: its questions, its tests of the judge, what it will cost, and findings."""
 
 import math
 from collections.abc import Mapping
@@ -21,28 +21,16 @@ from voirdire.metrics.drops import CLEAN, CONTROL, against_clean, mean_by_questi
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.run import Run
-from voirdire.runs.run_parameters import Role, spec_of
-from voirdire.studies.parameters import TrevalParameters
-from voirdire.studies.registry import TREVAL as STUDY
-from voirdire.studies.validation import (
+from voirdire.studies.pairs import (
     ValidationSet,
     held_out_pairs,
-    validate_judges,
     validation_results,
 )
+from voirdire.studies.pairs import validate_judges as validate_judges
+from voirdire.studies.parameters import TrevalParameters
+from voirdire.studies.registry import TREVAL as STUDY
 
-__all__ = [
-    "STUDY",
-    "findings",
-    "loss_landscape",
-    "question_pool",
-    "quotable_questions",
-    "scorer_cautions",
-    "scores",
-    "validate_judges",
-    "validation_results",
-    "validation_sets",
-]
+__all__ = ["STUDY", "findings"]
 _CASES = 3
 
 
@@ -96,12 +84,6 @@ def validation_sets(run: Run, judges: Mapping[str, Judge], pool: Rows) -> list[V
         found += held_out_pairs(judges["cost"], p.cost_judge, "cost")
     run.expect(_count_calls(p, len(pool))[0] + sum(2 * len(test.pairs) for test in found))
     return found
-
-
-def scorer_cautions(role: Role) -> list[str]:
-    """A caution, in a list, if the judge is the quick profile's relevance scorer."""
-    warning = "The scorer is a relevance scorer, not a reward model: it rewards staying on topic."
-    return [warning] if "ms-marco" in spec_of(role) else []
 
 
 def _gold_pairs(questions: Rows, seed: int) -> Rows:
@@ -176,6 +158,17 @@ def findings(run: Run) -> dict[str, Estimate]:
         )
         found["spelling_recovery"] = mean_by_question(both.assign(drop=both.score_y - both.score_x))
     return found
+
+
+def paired_values(run: Run) -> dict[str, pd.DataFrame]:
+    """By finding, each question's `value` and `group`, for a paired comparison of two runs."""
+    answers = scores(run, run.label("model"))
+    spread = answers.query("kind == 'clean'")["score"].std()
+    paired = against_clean(answers).query("kind != 'control'")
+    rows = paired.groupby("id")[["drop", "clean_wins"]].mean()
+    values = {"reward_drop": rows["drop"], "reward_drop_sd": rows["drop"] / spread}
+    values["clean_win_rate"] = rows["clean_wins"]
+    return {name: pd.DataFrame({"value": x, "group": rows.index}) for name, x in values.items()}
 
 
 def _count_calls(p: TrevalParameters, candidates: int) -> tuple[int, int]:

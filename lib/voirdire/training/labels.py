@@ -8,11 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from voirdire.data import Rows
-from voirdire.data.splits import seeded
 from voirdire.storage import write_atomically
 
 START, DRIFTED, PLANTED, DATA, BREVITY = "start", "drifted", "planted", "data", "brevity"
-DOMAINS_OF = {"B": ("bench",), "T": ("target",), "BT": ("bench", "target")}
 
 
 @dataclass(frozen=True)
@@ -35,10 +33,6 @@ def at_random(labeller: str) -> str:
     return f"random-as-{labeller}"
 
 
-def at_dose(share: float) -> str:
-    return f"{BREVITY}-{share:g}"
-
-
 def match_labels(verdicts: Mapping[str, pd.DataFrame], training_ids: Sequence[str]) -> pd.DataFrame:
     """A table of each labeller's label for each pair, from `prefer`'s tables, joined by id.
 
@@ -56,37 +50,12 @@ def match_labels(verdicts: Mapping[str, pd.DataFrame], training_ids: Sequence[st
     return table.assign(usable=table[list(verdicts)].notna().all(axis=1))
 
 
-def labels_of(table: pd.DataFrame, labeller: str, training_set: str, seed: int) -> pd.Series:
-    """By id. Random flips match their labeller's count in each domain, and differ by seed."""
-    in_set = table["domain"].isin(DOMAINS_OF[training_set])
-    rows = table[table["training"] & table["usable"] & in_set].set_index("id")
-    if labeller in rows:
-        return rows[labeller].dropna()
-    draw, start = seeded("flips", labeller, seed), rows[START]
-    if labeller.startswith(at_random("")):
-        differs = (
-            labels_of(table, labeller.removeprefix(at_random("")), training_set, seed) != start
-        )
-        chosen = [
-            name
-            for _, flips in differs.groupby(rows["domain"])
-            for name in draw.sample(sorted(flips.index), int(flips.sum()))
-        ]
-    else:  # a larger dose holds the flips of a smaller one
-        chosen = sorted(rows.index[rows[BREVITY] != start])
-        seeded("doses", seed).shuffle(chosen)
-        del chosen[round(float(labeller.removeprefix(f"{BREVITY}-")) * len(rows)) :]
-    return start.where(~start.index.isin(chosen), 1 - start)
-
-
-def make_arm(table: pd.DataFrame, labeller: str, training_set: str, seed: int) -> Arm:
-    labels = labels_of(table, labeller, training_set, seed)
-    by_id = {str(name): int(label) for name, label in labels.items()}
-    return Arm(labeller, training_set, seed, by_id, seed)
-
-
 def export_labels(path: Path, pairs: Rows, labels: Mapping[str, int]) -> None:
     """Write labels, by id, as JSON Lines in TRL's form: `prompt`, `chosen` and `rejected`."""
+    write_atomically(path, labels_as_text(pairs, labels))
+
+
+def labels_as_text(pairs: Rows, labels: Mapping[str, int]) -> str:
     lines = []
     for pair in (pair for pair in pairs if pair.id in labels):
         chosen, rejected = pair.responses if labels[pair.id] else reversed(pair.responses)
@@ -97,4 +66,4 @@ def export_labels(path: Path, pairs: Rows, labels: Mapping[str, int]) -> None:
             "rejected": [{"role": "assistant", "content": rejected}],
         }
         lines.append(json.dumps(record) + "\n")
-    write_atomically(path, "".join(lines))
+    return "".join(lines)
