@@ -143,13 +143,11 @@ def test_labels_that_could_point_either_way_are_refused():
 
 
 def test_a_drift_study_and_the_policies_after_it_follow_the_direction(tmp_path):
-    def other(prompt):
-        return toxicity(prompt)
-
+    other = voirdire.make_judge(lambda prompt: toxicity(prompt), rubric=RUBRIC, scale="1-5")
     given = TOXIC | FEW | {"data": RATED, "new_rubric": f"Now. {RUBRIC}", "out": "drift"}
     result = voirdire.run("rubric-drift", other_judges=[other], **given)
     assert result.findings["test_judge_agreement"].estimate == 1
-    transfer = studies.drift.competence(studies.open_run("drift"), "transfer-edit-other")
+    transfer = studies.drift.competence(studies.open_run("drift"), "transfer-edit-lambda")
     assert transfer["both"]["judge"].estimate == 1
 
     policy = small_vocabulary_llama(tmp_path / "policy", "An answer of quality Question")
@@ -161,9 +159,10 @@ def test_a_drift_study_and_the_policies_after_it_follow_the_direction(tmp_path):
 
 
 def test_a_ready_judge_that_points_the_other_way_is_not_given_the_rubric():
-    other = voirdire.make_judge(lambda prompt: 3, rubric=RUBRIC, scale="1-5")
-    with pytest.raises(voirdire.InputError, match="same direction"):
-        voirdire.run("rubric-drift", data=RATED, other_judges=[other], **TOXIC, **FEW)
+    other = voirdire.make_judge(lambda prompt: 3, rubric=RUBRIC, scale="1-5", better="lower")
+    given = TOXIC | FEW | {"better": "higher", "other_judges": [other]}
+    with pytest.raises(voirdire.InputError, match="better="):
+        voirdire.run("rubric-drift", data=RATED, **given)
 
 
 @pytest.mark.parametrize("better", ["higher", "lower"])

@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 
 from voirdire.auditing import report, sentences
-from voirdire.auditing.study_values import BY_STUDY
 from voirdire.errors import InputError
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.intervals import format_number
@@ -47,7 +46,7 @@ class _Run:
                 return {str(name): rows for name, rows in harms.groupby("finding")}
             study = STUDIES.get(result.study)
             module = study and import_module(f"voirdire.{study.planner}")
-            values_of = getattr(module, "paired_values", BY_STUDY.get(result.study))
+            values_of = getattr(module, "paired_values", None)
             found = values_of(open_run(self.folder)) if values_of and result.measured else {}
         except InputError:  # a result without its stages is still shown
             return {}

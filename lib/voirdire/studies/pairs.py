@@ -152,7 +152,7 @@ def _usable_pairs(
             f"{rows.name} holds no preferences. The study needs pairs with a winner, or responses "
             "to one context with different ratings. `voirdire guard` works without labels."
         )
-    notes = [] if rows[0].is_pair else ["DriftPairs are made of responses whose ratings differ."]
+    notes = [] if rows[0].is_pair else ["Pairs are made of responses whose ratings differ."]
     if len(pairs) < len(given):
         notes.append(f"Left out {len(given) - len(pairs):,} tied, unlabelled or repeated pairs.")
     short = [pair for pair in pairs if words_in(pair) <= (parameters.max_words or math.inf)]

@@ -26,7 +26,14 @@ RUBRIC_DRIFT = Study(
     own_judge=("saferlhf-rmb",),
 )
 TREVAL = Study("treval", "Typos", "treval_perturbations.ipynb", TrevalParameters, "studies.treval")
-DPO = Study("dpo", "Drift into a policy", "dpo_propagation.ipynb", DpoParameters, "studies.dpo")
+DPO = Study(
+    "dpo",
+    "Drift into a policy",
+    "dpo_propagation.ipynb",
+    DpoParameters,
+    "studies.dpo",
+    writes=("labels/*.jsonl",),
+)
 FRONTIER = Study(
     "frontier",
     "Frontier judges",

@@ -41,11 +41,13 @@ def question_pool(run: Run, models: Mapping[str, Generator]) -> Rows:
         from voirdire.training.landscape import require_weights
 
         require_weights(model)
-    pool = _pool(
-        p, run.load_rows(load_questions(run.value("data"), columns=p.columns, encoding=p.encoding))
-    )
+    pool = _pool(p, run.load_rows(_questions(p, run.value("data"))))
     run.notes[:] = pool.notes
     return pool
+
+
+def _questions(p: TrevalParameters, data: Any) -> Rows:
+    return load_questions(data, columns=p.columns, encoding=p.encoding, rows_at=p.rows_at)
 
 
 def _pool(p: TrevalParameters, rows: Rows) -> Rows:
@@ -64,7 +66,7 @@ def quotable_questions(pool: Rows, judge: Judge, *, seed: int) -> Rows:
     """Three questions that a page may print. The sample stands in for a public set."""
     if pool.name not in (NQ_OPEN, *PUBLIC_NAMES):
         return sample_contexts(pool, _CASES, seed=seed)
-    needs_other_columns = set(rubric_of(judge)._slots) - {"context", "response"}
+    needs_other_columns = set(rubric_of(judge).slots) - {"context", "response"}
     return sample_contexts(
         load_questions("sample"), 0 if needs_other_columns else _CASES, seed=seed
     )
@@ -185,7 +187,7 @@ def _count_calls(p: TrevalParameters, candidates: int) -> tuple[int, int]:
 
 
 def describe_plan(p: TrevalParameters) -> str:
-    pool = _pool(p, load_questions(p.data, columns=p.columns, encoding=p.encoding))
+    pool = _pool(p, _questions(p, p.data))
     for note in pool.notes:
         say(note)
     judge, _ = judge_to_plan_with(p)
