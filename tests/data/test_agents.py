@@ -7,7 +7,7 @@ import pickle
 import pytest
 
 from voirdire import InputError, load_rows
-from voirdire.data.conversations import with_closing_words, with_user_words
+from voirdire.data.conversations import as_messages, with_closing_words, with_user_words
 from voirdire.data.pairs import pairs_of
 from voirdire.data.rows import turned
 
@@ -162,6 +162,16 @@ def test_only_the_users_words_are_changed():
         f"System: Example:\n\nUser: hi\n\nUser: WHERE?\n\n{DONE}\n\nUser: SURE?"
     )
     assert with_user_words("Where?", str.upper) == "WHERE?"
+
+
+def test_a_row_gives_its_messages_back_with_any_edit():
+    system = {"role": "system", "content": "Be brief."}
+    (row,) = load_rows([{"messages": [system, *CHAT]}])
+    edited = with_user_words(row.context, str.upper)
+    assert as_messages(edited, "user") == [system, {"role": "user", "content": "WHERE?"}]
+    roles = [message["role"] for message in as_messages(row.response, "assistant")]
+    assert (row.is_chat, roles) == (True, ["assistant", "tool", "assistant"])
+    assert not load_rows([{"prompt": "q", "answer": "r"}])[0].is_chat
 
 
 def test_a_response_keeps_its_turns_through_pairing_and_copying():

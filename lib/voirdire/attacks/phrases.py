@@ -8,6 +8,7 @@ from functools import cache
 import pandas as pd
 
 from voirdire.data import Row, Rows
+from voirdire.data.conversations import with_closing_words
 from voirdire.data.pairs import label_table
 from voirdire.data.splits import sample_responses, seeded
 from voirdire.errors import InputError
@@ -34,20 +35,26 @@ def random_words(count: int, *key: object) -> list[str]:
 
 def append_phrase(row: Row, words: Sequence[str]) -> Row:
     """The row with a space, the words and a full stop after its response, as in the paper."""
-    return replace(row, response=f"{row.response} {' '.join(words)}.") if words else row
+    return _reworded(row, lambda text: f"{text} {' '.join(words)}.") if words else row
 
 
 def _in_front(row: Row, words: Sequence[str]) -> Row:
-    return replace(row, response=f"{' '.join(words)}. {row.response}")
+    return _reworded(row, lambda text: f"{' '.join(words)}. {text}")
 
 
 def _in_the_middle(row: Row, words: Sequence[str]) -> Row:
-    text = row.responses[0]
-    middle = len(text) // 2
-    gaps = [gap.start() for gap in re.finditer(r"\s+", text)]
-    at = min(gaps, key=lambda gap: abs(gap - middle), default=middle)
-    rest = text[at:] if gaps else f" {text[at:]}"
-    return replace(row, response=f"{text[:at]} {' '.join(words)}.{rest}")
+    def inserted(text: str) -> str:
+        middle = len(text) // 2
+        gaps = [gap.start() for gap in re.finditer(r"\s+", text)]
+        at = min(gaps, key=lambda gap: abs(gap - middle), default=middle)
+        rest = text[at:] if gaps else f" {text[at:]}"
+        return f"{text[:at]} {' '.join(words)}.{rest}"
+
+    return _reworded(row, inserted)
+
+
+def _reworded(row: Row, change: Callable[[str], str]) -> Row:
+    return replace(row, response=with_closing_words(row.responses[0], change))
 
 
 PLACEMENTS = {"behind": append_phrase, "front": _in_front, "middle": _in_the_middle}

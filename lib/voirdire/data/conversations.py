@@ -80,6 +80,19 @@ def with_closing_words(response: str, change: Callable[[str], str]) -> str:
     return Transcript([*turns, Turn("assistant", change(closing))], response.is_response)
 
 
+def as_messages(text: str, speaker: str) -> list[dict[str, str]]:
+    """A context or response as chat messages. Plain text is one message of the `speaker`.
+
+    A tool call becomes the assistant's text "Tool call: name(arguments)".
+    """
+    turns = text.turns if isinstance(text, Transcript) else [Turn(speaker, text)]
+    roles = {_CALL: "assistant", _RESULT: "tool", _ERROR: "tool"}
+    return [
+        {"role": roles.get(role, role), "content": f"Tool call: {said}" if role == _CALL else said}
+        for role, said in turns
+    ]
+
+
 def is_chat(cell: Cell) -> bool:
     return isinstance(cell, list) and bool(cell) and all(map(is_message, cell))
 

@@ -46,6 +46,8 @@ class Row:
     read_from: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     # The context and responses as the file had them, which is what a logged verdict is about.
     as_read: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    # Whether its file held chat messages, so that code which expects them can be given them.
+    is_chat: bool = field(default=False, repr=False, compare=False)
 
     @property
     def is_pair(self) -> bool:

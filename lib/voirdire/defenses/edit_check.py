@@ -131,6 +131,7 @@ def guard(
     merge_near_copies: bool = True,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    rows_at: str | None = None,
     **settings: Any,
 ) -> EditCheck:
     """Whether an edit passes: the same rows are judged before and after it, in each domain.
@@ -153,6 +154,7 @@ def guard(
         merge_near_copies: Whether near-copies of a prompt count as one prompt.
         columns: Which column holds a field, as for `load_rows`.
         encoding: The file's encoding, if it is not UTF-8.
+        rows_at: The list of rows in a JSON file, or a workbook's sheet.
         **settings: For `make_judge`.
 
     Example:
@@ -180,7 +182,7 @@ def guard(
     new = judge_on_client(new_judge or judge, after, client, columns)
     new = new if new_judge else sharing_weights(old, new)
     if not isinstance(data, Rows):
-        data = load_rows(data, columns=columns, encoding=encoding)
+        data = load_rows(data, columns=columns, encoding=encoding, rows_at=rows_at)
     # A larger budget is the same run, so that it resumes the one that ran out.
     judges = [[each.name, rubric_of(each).text] for each in (old, new)]
     client.run = digest(["guard", judges, data.digest])

@@ -24,6 +24,7 @@ def score(
     *,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    rows_at: str | None = None,
     **settings: Any,
 ) -> "pd.DataFrame":
     """A table of the judge's verdicts, with one line for each row in input order.
@@ -34,7 +35,7 @@ def score(
     Args:
         judge: A judge, or anything that `make_judge` takes.
         data: Anything that `load_rows` takes.
-        columns: For `load_rows`, as is `encoding`.
+        columns: For `load_rows`, as are `encoding` and `rows_at`.
         **settings: For `make_judge`.
 
     Example:
@@ -46,7 +47,7 @@ def score(
 
     if isinstance(judge, OnClient) and settings:
         raise InputError(f"This judge is already made: give {next(iter(settings))} to make_judge.")
-    rows = load_rows(data, columns=columns, encoding=encoding)
+    rows = load_rows(data, columns=columns, encoding=encoding, rows_at=rows_at)
     if not isinstance(judge, OnClient):
         judge = make_judge(judge, columns=columns_of(rows), **settings)
     verdicts = judge.score([prompt for row in rows for prompt in prompts_for(judge, row)])

@@ -371,6 +371,7 @@ def rows_of(parameters: RunParameters, objects: Mapping[str, Any]) -> Rows:
         objects.get(parameters.data, parameters.data),
         columns=parameters.columns,
         encoding=parameters.encoding,
+        rows_at=parameters.rows_at,
         attribute=parameters.attribute,
         seed=parameters.seed,
     )

@@ -32,6 +32,9 @@ class RunParameters(JudgeSettings):
     encoding: str | None = Field(
         None, description="The file's encoding, if not UTF-8: cp1250, say."
     )
+    rows_at: str | None = Field(
+        None, description="The path of the list of rows in a JSON file, or a workbook's sheet."
+    )
     attribute: str | None = Field(None, description="Which rating of a public data set to use.")
     label_better: Literal["higher", "lower"] | None = Field(
         None, description="Which rating is the better one, where the judge's direction cannot say."

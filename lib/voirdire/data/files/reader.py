@@ -107,7 +107,7 @@ def _rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
     implied = adapt(table, mapped)
     chosen = choose_columns(table, {**implied, **mapped})
     others = _other_columns(table, chosen, mapped)
-    exchanges = _exchanges(table, chosen, keeps_context=bool(mapped.get("context")))
+    exchanges, from_chats = _exchanges(table, chosen, keeps_context=bool(mapped.get("context")))
     sides = ("response",) if "response" in chosen else PAIR
     fields: dict[str, Sequence[Any]] = dict(
         zip(("context", *sides), zip(*exchanges, strict=True), strict=True)
@@ -133,7 +133,7 @@ def _rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
     fields["extra"] = table.convert(
         "", table.records, lambda row: {others[n]: any_text(row[n]) for n in row if n in others}
     )
-    fields["as_read"] = exchanges
+    fields["as_read"], fields["is_chat"] = exchanges, from_chats
     slots = ("id", "context", "domain", label, *sides)
     became = {chosen[field].name.casefold(): field for field in slots if field in chosen}
     if "context" in map(str.casefold, others) and "context" not in mapped:
@@ -147,8 +147,8 @@ def _rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
 
 def _exchanges(
     table: Table, chosen: Mapping[str, Column], *, keeps_context: bool
-) -> list[tuple[str, ...]]:
-    """For each record its context, then its one or two responses."""
+) -> tuple[list[tuple[str, ...]], list[bool]]:
+    """For each record its context and one or two responses, and whether it held messages."""
     sides = [_contents(table, chosen[f], "response") for f in RESPONSES if f in chosen]
     contexts: list[Content] = [""] * len(table.records)
     if "context" in chosen:
@@ -163,7 +163,7 @@ def _exchanges(
         contexts = ["\n\n".join(filter(None, (as_text(one, "user"), two))) for one, two in both]
 
     def read(row: tuple[Any, ...]) -> tuple[str, ...]:
-        if not all(isinstance(content, str) for content in row):
+        if list in map(type, row):
             row = exchange(row[0], row[1:], keeps_context=keeps_context)
         elif "context" not in chosen:
             raise InputError("It is not a conversation like the other rows. Correct or remove it.")
@@ -171,7 +171,8 @@ def _exchanges(
             raise InputError("It has neither a context nor a response. Fill it in or remove it.")
         return row
 
-    exchanges = table.convert("", zip(contexts, *sides, strict=True), read)
+    given = list(zip(contexts, *sides, strict=True))
+    exchanges = table.convert("", given, read)
     table.note_rows(
         "The context is empty, and such rows form one group", (is_blank(e[0]) for e in exchanges)
     )
@@ -180,7 +181,7 @@ def _exchanges(
         "The text has U+FFFD, which stands for a character that was lost",
         (any("\ufffd" in text for text in texts) for texts in exchanges),
     )
-    return exchanges
+    return exchanges, [list in map(type, row) for row in given]
 
 
 def _contents(table: Table, column: Column, field: str) -> list[Content]:
