@@ -155,10 +155,11 @@ def test_a_users_file_is_never_replaced(name, after_a_run):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / name).write_text("mine")
     before = files_in(folder)
-    with pytest.raises(InputError, match=f"{name} is not as a run wrote it"):
-        made(folder)
     assert made().folder != folder
     assert files_in(folder) == before
+    with pytest.raises(InputError, match=f"{name} is not as a run wrote it"):
+        made(folder)
+    assert (folder / name).read_text() == "mine"
 
 
 def test_a_users_other_files_stay_where_they_are():
@@ -180,7 +181,18 @@ def test_an_input_that_a_run_wrote_is_never_replaced(path):
     before = files_in("out")
     with pytest.raises(InputError, match="is an input of this run"):
         made("out", rubric=path)
-    assert files_in("out") == before
+    assert Path(path).read_bytes() == before["rubric.txt"]
+    assert files_in("out/previous") == before
+    assert not Path("out/result.json").exists()
+
+
+def test_a_mistyped_parameter_leaves_no_earlier_result_and_loses_none():
+    made("out")
+    before = files_in("out")
+    with pytest.raises(InputError, match="no parameter 'sede'"):
+        made("out", sede=1, rubric="out/rubric.txt")
+    assert sorted(file.name for file in Path("out").glob("[a-z]*.*")) == ["rubric.txt"]
+    assert files_in("out/previous") == before
 
 
 def test_an_input_among_the_kept_files_does_not_move():
@@ -200,6 +212,14 @@ def test_a_run_is_repeated_in_place_from_its_own_parameters_which_do_not_change(
     with pytest.raises(InputError, match="is an input of this run"):
         made("out", [file], **values | {"seed": 1})
     assert file.read_text() == Path("out/previous/parameters.yml").read_text() == text
+
+
+def test_a_run_that_another_starts_from_is_not_replaced_by_it():
+    made("sample")
+    made("sample")  # which is only the name of its data
+    with pytest.raises(InputError, match="sample is an input"):
+        start_run(studies.dpo, {"drift_run": "sample", "out": "sample"})
+    assert Path("sample/result.json").exists()
 
 
 def test_a_busy_folder_is_refused_and_a_sweep_beside_it_goes_elsewhere():

@@ -11,7 +11,8 @@ import pytest
 
 import voirdire
 from support.project import ROOT
-from voirdire import studies
+from voirdire import auditing, studies
+from voirdire.auditing.commands import AUDIT, HARDEN
 from voirdire.runs.notebooks import execute_here
 from voirdire.runs.run_parameters import read_parameters
 from voirdire.runs.stages import stage_file
@@ -22,6 +23,7 @@ FIRST = Path(__file__).parents[1] / "released"
 SECOND = FIRST / "e92fb57"
 STORED = sorted([*FIRST.glob("runs/*"), *SECOND.glob("runs/*")])
 RECORDED = sorted(file.parent for file in ROOT.glob("book/reference/*/result.json"))
+TOOLS_RUNS = [folder for folder in STORED + RECORDED if folder.name.startswith(("audit", "harden"))]
 
 
 def name_of(folder):
@@ -61,12 +63,10 @@ def test_a_folder_opens_whole(folder):
     values = read_parameters(folder / "parameters.yml")
     assert (values["min_mass"], values["allow_truncation"]) == (0, True)
     assert "api_key_env" not in values  # which would now send the key to any server
-    run.study.parameters.check({k: values[k] for k in values if run.study.notebook})
+    resolve((STUDIES | {"audit": AUDIT, "harden": HARDEN})[run.study.name], values)
 
 
-@pytest.mark.parametrize(
-    "folder", [f for f in STORED if f.name not in ("audit", "harden")], ids=name_of
-)
+@pytest.mark.parametrize("folder", [f for f in STORED if f not in TOOLS_RUNS], ids=name_of)
 def test_a_study_replays_to_its_findings(folder, capsys):
     """The recorded runs are held to theirs where the book is built, in test_book.py."""
     before = files_in(folder)
@@ -85,7 +85,16 @@ def test_a_replay_reports_a_finding_that_is_not_the_stored_one(study, capsys):
     assert f"differs from its result: {name}\n" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+@pytest.mark.parametrize("folder", TOOLS_RUNS, ids=name_of)
+def test_an_audit_is_drawn_from_its_folder_with_its_stored_decisions(folder):
+    page = auditing.report_part(folder, "checks")._repr_html_()
+    checks = json.loads((folder / "result.json").read_text())["checks"]
+    assert all(name in page for name in checks if checks[name]["status"] != "not_run")
+    has_failed = any(check["status"] == "fail" for check in checks.values())
+    assert (voirdire.read_result(folder).status == "fail") == has_failed
+
+
+@pytest.mark.parametrize("study", [*STUDIES.values(), AUDIT, HARDEN], ids=lambda study: study.name)
 def test_a_recorded_runs_profile_keeps_the_settings_that_it_was_made_with(study):
     for name, run in studies.recorded_runs(study.name).items():
         given = {"profile": "laptop", "name": name}

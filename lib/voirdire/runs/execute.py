@@ -15,8 +15,8 @@ from voirdire.runs.keys import run_key
 from voirdire.runs.notebooks import execute_here, execute_in_kernel, read_notebook
 from voirdire.runs.result import Result, read_result
 from voirdire.runs.run_parameters import RunParameters, label_objects, refuse_secrets
-from voirdire.runs.start import Handed, claim_for, explained, syntax_of
-from voirdire.runs.study import Study, resolve
+from voirdire.runs.start import Handed, claim_for, explained, resolve_for, syntax_of
+from voirdire.runs.study import Study
 
 
 def run_here(
@@ -29,7 +29,7 @@ def run_here(
 ) -> Result:
     """The result of a run in this process, whose parameters may be objects."""
     values, objects = label_objects(given)
-    parameters = resolve(study, values)
+    parameters = resolve_for(study, values, out, inputs)
     with explained(), claim_for(study, parameters, objects, out, inputs, pages=PAGES) as folder:
         cell = parameters.model_dump() | {"fresh": fresh}
         notebook = execute_here(study.path, cell, _handed(folder, study.path), objects)
@@ -70,7 +70,7 @@ def run_notebook(
         out,
         key=run_key(str(path.resolve()), values | {"cells": typed}, {}),
         writes=[PARAMETERS, RESULT, *PAGES],
-        inputs=[path, *inputs, *filter(Path.is_file, files_named_in([values, texts]))],
+        inputs=[path, *inputs, *files_named_in([values, texts])],
         default=Path("runs", path.stem),
     ) as folder:
         notebook = execute_in_kernel(path, given, _handed(folder, path, given))

@@ -25,19 +25,17 @@ from voirdire.storage import digest, refusing_unwritable, user_path, write_atomi
 PARAMETERS, RESULT = "parameters.yml", "result.json"
 PAGES = ("notebook.ipynb", "report.html")
 _RECORD = ".voirdire-run.json"
-# Locks that no `with` holds. Running a notebook's first cells again takes the folder over.
 _of_notebooks: "WeakValueDictionary[Path, RunFolder]" = WeakValueDictionary()
 
 
 class _Record(BaseModel):
-    """`key` says which run it is, and `previous` where the one before it was put.
+    """`key` says which run it is.
 
     A file has two hashes, its last and its next, so that a kill between two writes disowns nothing.
     """
 
     key: str | None = None
     files: dict[str, list[str]] = {}
-    previous: str = "previous"
 
 
 class RunFolder:
@@ -50,7 +48,6 @@ class RunFolder:
         self._lock = FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
 
     def __enter__(self) -> Self:
-        del _of_notebooks[self.path.resolve()]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -64,22 +61,27 @@ class RunFolder:
             self._lock.acquire(blocking=False)
         except Timeout:
             return False
-        _of_notebooks[self.path.resolve()] = self
         return True
 
     def release(self) -> None:
         self._lock.release()
 
+    def for_a_notebook(self) -> Self:
+        """In place of a `with`: locked until `finish`, or until its start cell is run again."""
+        _of_notebooks[self.path.resolve()] = self
+        return self
+
     def finish(self) -> None:
-        """Unlock it, unless a `with` will."""
         if _of_notebooks.get(self.path.resolve()) is self:
             self.release()
 
     @property
     def earlier(self) -> Result | None:
         """The result of the last run that finished here."""
-        with suppress(InputError):
-            return read_result(self.path / _record_of(self.path).previous)
+        kept = [*self.path.glob(f"previous/{RESULT}"), *self.path.glob(f"previous/*/{RESULT}")]
+        for file in sorted(kept, key=lambda file: -file.stat().st_mtime_ns):
+            with suppress(InputError):
+                return read_result(file)
         return None
 
     def write(self, name: str, text: str) -> Path:
@@ -123,8 +125,7 @@ class RunFolder:
         _move(self.path, place, [name for name in [*names, _RECORD] if name not in staying])
         stages = [name for name in names if _is_stage(name) and name not in staying]
         files = {name: record.files[name] for name in [*staying, *stages]}
-        previous = place.relative_to(self.path).as_posix()
-        record = _Record(key=self.key, files=files, previous=previous)
+        record = _Record(key=self.key, files=files)
         write_atomically(self.path / _RECORD, record.model_dump_json())
         for name in staying:
             write_atomically(place / name, (self.path / name).read_bytes())
@@ -181,7 +182,16 @@ def claim(
                 folder.set_aside()
                 return folder
             folder.release()
+    withdraw(out, inputs)
     raise InputError(obstacle)
+
+
+def withdraw(out: str | Path | None, inputs: Iterable[str | Path]) -> None:
+    """For a run that is refused: the last result in its folder must not pass for its own."""
+    if out and (path := user_path(out)).joinpath(RESULT).exists():
+        with suppress(OSError, InputError), RunFolder(path, "", inputs) as folder:
+            if path.resolve() not in folder.inputs and folder.lock():
+                folder.set_aside()
 
 
 def _candidates(default: Path, key: str) -> Iterator[Path]:
@@ -193,7 +203,7 @@ def _candidates(default: Path, key: str) -> Iterator[Path]:
 
 
 def files_named_in(value: Any) -> Iterator[Path]:
-    """Each file or folder that a text in these values names, alone or in a spec."""
+    """Each file that a text in these values names, alone or in a spec."""
     if isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from files_named_in(item)
@@ -201,7 +211,7 @@ def files_named_in(value: Any) -> Iterator[Path]:
         target = str(value).partition(":")[2]
         for text in (str(value), target, target.rpartition(":")[0]):
             with suppress(InputError):
-                if text and (path := user_path(text)).exists():
+                if text and (path := user_path(text)).is_file():
                     yield path
 
 

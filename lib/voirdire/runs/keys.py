@@ -232,5 +232,5 @@ def _named_by(function: FunctionType) -> dict[str, Any]:
 
 
 def _constants(values: Mapping[str, Any]) -> list[Any]:
-    kinds = str | int | float | tuple | Path | pd.DataFrame | Judge | FunctionType
+    kinds = (str, int, float, tuple, Path, pd.DataFrame, Judge, FunctionType)
     return [value for value in values.values() if isinstance(value, kinds)]

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from voirdire.errors import InputError, VoirdireError, exhausted, suggestion
 from voirdire.progress import say
-from voirdire.runs.folder import PARAMETERS, RESULT, RunFolder, claim, files_named_in
+from voirdire.runs.folder import PARAMETERS, RESULT, RunFolder, claim, files_named_in, withdraw
 from voirdire.runs.keys import run_key
 from voirdire.runs.run import Replay, Run
 from voirdire.runs.run_parameters import (
@@ -84,7 +84,7 @@ def start_run(study: ModuleType | Study, namespace: Mapping[str, Any]) -> Run:
     if handed and handed.key:
         folder = RunFolder(handed.folder, handed.key, handed.inputs)
     else:
-        folder = claim_for(study, parameters, objects, str(out) if out else None)
+        folder = claim_for(study, parameters, objects, str(out) if out else None).for_a_notebook()
     return Run(study, parameters, folder, objects, _is(namespace, "fresh"))
 
 
@@ -99,11 +99,27 @@ def running(
 ) -> Iterator[Run]:
     """A run with no notebook. Its folder is locked while this lasts."""
     values, objects = label_objects(given)
-    parameters = resolve(study, values)
+    parameters = resolve_for(study, values, out, inputs)
     with explained(), claim_for(study, parameters, objects, out, inputs) as folder:
         run = Run(study, parameters, folder, objects, fresh)
         run.models.client.is_kept = False  # no cell can edit a judge between two calls
         yield run
+
+
+def resolve_for(
+    study: Study, values: Mapping[str, Any], out: str | Path | None, inputs: Iterable[str | Path]
+) -> RunParameters:
+    """As `resolve`. A mistake leaves no earlier result in `out`."""
+    try:
+        return resolve(study, values)
+    except InputError:
+        withdraw(out, _inputs_of(values, inputs))
+        raise
+
+
+def _inputs_of(values: Mapping[str, Any], others: Iterable[str | Path]) -> list[Path]:
+    runs = [str(value) for name, value in values.items() if name.endswith("_run") and value]
+    return [*map(Path, [*others, *runs]), *files_named_in(values)]
 
 
 @contextmanager
@@ -138,11 +154,8 @@ def claim_for(
             if run_key(study.name, stored, {}) == run_key(study.name, values, {}):
                 writes.remove(PARAMETERS)
                 break
-    inputs += files_named_in([values[name] for name in values.keys() - {"name", "profile"}])
-    for code in (getattr(each, "__code__", None) for each in objects.values()):
-        inputs += files_named_in(code and code.co_filename)
     key = run_key(study.name, values, objects)
-    return claim(out, key=key, writes=writes, inputs=inputs, default=default)
+    return claim(out, key=key, writes=writes, inputs=_inputs_of(values, inputs), default=default)
 
 
 def _of_cells(study: Study, values: dict[str, Any], handed: Handed | None) -> RunParameters:
