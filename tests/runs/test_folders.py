@@ -222,6 +222,13 @@ def test_a_run_that_another_starts_from_is_not_replaced_by_it():
     assert Path("sample/result.json").exists()
 
 
+def test_a_mistake_that_cost_nothing_does_not_take_the_usual_folder():
+    with pytest.raises(InputError), running(STUDY, {"judge": "python:gone.py:judge"}) as run:
+        run.begin()
+        run.make_judge()
+    assert made().folder == Path("runs/toy-quick")
+
+
 def test_a_busy_folder_is_refused_and_a_sweep_beside_it_goes_elsewhere():
     with running(STUDY, {"judge": len}) as run:
         run.begin()

@@ -258,11 +258,7 @@ def _path_of(data: Any) -> str | Path | None:
 def _claimed(out: str | Path, named: Any) -> Any:
     # Each run of the guard is another, since it stores no result to be told apart by.
     key = f"guard {time.time_ns()}"
-    try:
-        return claim(out, key=key, writes=OUTPUTS, inputs=files_named_in(named))
-    except InputError:
-        outputs.withdraw_summary(Path(out))
-        raise
+    return claim(out, key=key, writes=OUTPUTS, inputs=files_named_in(named))
 
 
 def settings_of_both(

@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 from voirdire.errors import InputError
 from voirdire.progress import printable
-from voirdire.runs.folder import RunFolder
 from voirdire.runs.result import CheckResult
 from voirdire.storage import write_atomically
 
@@ -56,13 +55,6 @@ def summary_md(heading: str, checks: Checks, remarks: Iterable[str] = (), comman
 
 def unfinished_summary() -> str:
     return summary_md(_UNFINISHED, {})
-
-
-def withdraw_summary(folder: Path) -> None:
-    """For a run that stops before it has its folder: the last run's decision is not this one's."""
-    with suppress(OSError):
-        if not RunFolder(folder, key="").obstacle(["summary.md"]):
-            (folder / "summary.md").unlink()
 
 
 def _plain(text: str) -> str:

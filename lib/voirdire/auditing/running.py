@@ -71,18 +71,12 @@ def started(
     study: Study, given: Mapping[str, Any], out: Folder, inputs: Sequence[Path]
 ) -> Iterator[Run]:
     """The run, in a folder where nothing speaks for the last one, however early this one stops."""
-    run, values = None, dict(given)
+    values = dict(given)
     fresh = values.pop("fresh", False)
-    try:
-        with running(study, values, out=out, fresh=fresh, inputs=inputs) as run:
-            run.parameters = _following(run.parameters, run.earlier)
-            run.write("summary.md", outputs.unfinished_summary())
-            run.models.client.is_kept = False  # no cell can edit the judge between two calls
-            yield run
-    except BaseException:
-        if run is None and out:
-            outputs.withdraw_summary(Path(out))
-        raise
+    with running(study, values, out=out, fresh=fresh, inputs=inputs) as run:
+        run.parameters = _following(run.parameters, run.earlier)
+        run.write("summary.md", outputs.unfinished_summary())
+        yield run
 
 
 def _following(parameters: AuditParameters, last: Result | None) -> AuditParameters:

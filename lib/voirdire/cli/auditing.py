@@ -3,7 +3,7 @@
 import argparse
 import copy
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,6 +34,8 @@ from voirdire.cli.app import (
 from voirdire.cli.options import assignments, given, list_parameters, with_flags
 from voirdire.errors import InputError
 from voirdire.judges.settings import JudgeSettings
+from voirdire.runs.folder import files_named_in, withdraw
+from voirdire.runs.run_parameters import read_parameters
 from voirdire.runs.study import Study, resolve
 
 _FIELDS = AUDIT.parameters.model_fields
@@ -74,6 +76,7 @@ class _Gate(TyperCommand):
             parser.add_argument(flag, type=Path, nargs="?")
         parser.add_argument("--help", "--dry-run", "--timed", nargs="?", const=True, dest="looks")
         found = parser.parse_known_args(args)[0]
+        ctx.meta["words"] = [*args, *(word.partition("=")[2] for word in args)]
         ctx.meta["out"] = None if found.looks else found.out
         try:
             if found.junit and not found.looks:
@@ -93,8 +96,11 @@ class _Gate(TyperCommand):
             raise
 
     def _withdraw(self, ctx: Any) -> None:
-        if ctx.meta["out"]:
-            outputs.withdraw_summary(ctx.meta["out"])
+        inputs = list(files_named_in(ctx.meta["words"]))
+        for file in [file for file in inputs if file.suffix in (".yml", ".yaml")]:
+            with suppress(InputError):
+                inputs += files_named_in(read_parameters(file))
+        withdraw(ctx.meta["out"], inputs)
 
 
 def _add(study: Study, summary: str, *own_flags: str) -> None:

@@ -98,16 +98,18 @@ def _add_study(study: Study) -> None:
         fresh: FreshOption = False,
         **flags: Any,
     ) -> None:
-        parameters = resolve(study, values_of(params, flags, parameter, column))
+        values = values_of(params, flags, parameter, column)
         if dry_run or timed:
             from voirdire.runs.dry_run import TIMED, describe_run
 
             TIMED.set(timed)
-            echo(describe_run(study, parameters))
+            echo(describe_run(study, resolve(study, values)))
             return
         from voirdire.runs.execute import run_in_kernel
+        from voirdire.runs.start import resolve_for
 
         inputs = [params] if params else []
+        parameters = resolve_for(study, values, out, inputs)
         _finish(run_in_kernel(study, parameters, out, fresh=fresh, inputs=inputs))
 
 

@@ -133,6 +133,13 @@ class RunFolder:
             write_atomically(self.path / name, (place / name).read_bytes())
         say(f"The last run in {self.path} is kept in {place}.")
 
+    def discard(self) -> None:
+        """Remove a new folder, whose run found nothing."""
+        for name in [*_record_of(self.path).files, _RECORD]:
+            (self.path / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            self.path.rmdir()
+
     def _room(self) -> Path:
         """`previous/`, once the run in it has a number. If that may not move, a number."""
         previous = self.path / "previous"
@@ -188,10 +195,12 @@ def claim(
 
 def withdraw(out: str | Path | None, inputs: Iterable[str | Path]) -> None:
     """For a run that is refused: the last result in its folder must not pass for its own."""
-    if out and (path := user_path(out)).joinpath(RESULT).exists():
-        with suppress(OSError, InputError), RunFolder(path, "", inputs) as folder:
-            if path.resolve() not in folder.inputs and folder.lock():
-                folder.set_aside()
+    if not out:
+        return
+    with suppress(OSError, InputError), RunFolder(user_path(out), "", inputs) as folder:
+        is_finished = any((folder.path / name).exists() for name in (RESULT, *PAGES))
+        if is_finished and folder.path.resolve() not in folder.inputs and folder.lock():
+            folder.set_aside()
 
 
 def _candidates(default: Path, key: str) -> Iterator[Path]:

@@ -16,6 +16,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from pydantic import BaseModel
 
 from voirdire.errors import InputError, VoirdireError, exhausted, suggestion
+from voirdire.judges.judge import Usage
 from voirdire.progress import say
 from voirdire.runs.folder import PARAMETERS, RESULT, RunFolder, claim, files_named_in, withdraw
 from voirdire.runs.keys import run_key
@@ -103,7 +104,14 @@ def running(
     with explained(), claim_for(study, parameters, objects, out, inputs) as folder:
         run = Run(study, parameters, folder, objects, fresh)
         run.models.client.is_kept = False  # no cell can edit a judge between two calls
-        yield run
+        is_new = not out and not folder.path.exists()
+        try:
+            yield run
+        except InputError:
+            # Or the corrected command would find its usual folder taken by the mistaken one.
+            if is_new and not run.stages and run.models.client.usage == Usage():
+                folder.discard()
+            raise
 
 
 def resolve_for(
