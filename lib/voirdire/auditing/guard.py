@@ -157,6 +157,7 @@ def guard(
     merge_near_copies: bool = True,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    rows_at: str | None = None,
     seed: int = 0,
     out: Folder = None,
     **settings: Any,
@@ -179,6 +180,7 @@ def guard(
         merge_near_copies: Whether near-copies of a prompt count as one prompt.
         columns: Which column holds a field, as for `load_rows`.
         encoding: The file's encoding, if it is not UTF-8.
+        rows_at: Which list of a JSON file, or which sheet, holds the rows.
         seed: Shuffles pairs whose winner is stored first.
         out: A folder for `report.html`, `summary.md` and `cases.csv`.
         **settings: For `make_judge`. One with `new_` in front, such as `new_rubric` or
@@ -196,6 +198,7 @@ def guard(
     """
     limits: dict[str, Any] = {"threshold": threshold, "label_threshold": label_threshold}
     limits |= {"label_better": label_better, "merge_near_copies": merge_near_copies}
+    reading: dict[str, Any] = {"columns": columns, "encoding": encoding, "rows_at": rows_at}
     if label_better not in (None, "higher", "lower"):
         raise InputError("--label-better is higher or lower.")
     with ExitStack() as stack:
@@ -204,7 +207,7 @@ def guard(
         before, after, is_same_model = settings_of_both(judge, new_judge, settings)
         rows = data
         if not isinstance(rows, Rows):
-            rows = load_rows(data, columns=columns, encoding=encoding, seed=seed)
+            rows = load_rows(data, seed=seed, **reading)
             for note in rows.notes:
                 say(note)
         client = Client(before.budget)
@@ -226,7 +229,6 @@ def guard(
 
         (check, *sides), reuse = confirmed(client, work, lambda found: bool(found[0]))
         assert check.changes is not None
-        reading = {"columns": columns, "encoding": encoding}
         result = GuardResult(
             **vars(check),
             old=sides[0],

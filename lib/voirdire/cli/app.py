@@ -39,6 +39,9 @@ DataOption = Annotated[str, typer.Option(metavar="NAME|FILE", help=_FIELDS["data
 EncodingOption = Annotated[
     str | None, typer.Option(metavar="NAME", help=_FIELDS["encoding"].description)
 ]
+RowsAtOption = Annotated[
+    str | None, typer.Option(metavar="PATH", help=_FIELDS["rows_at"].description)
+]
 SeedOption = Annotated[int, typer.Option(help="Shuffles pairs whose winner is stored first.")]
 ParameterOption = Annotated[
     list[str] | None, typer.Option("-p", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
@@ -52,9 +55,11 @@ OutOption = Annotated[
 FreshOption = Annotated[bool, typer.Option("--fresh", help="Recompute every stage.")]
 
 
-def load(data: str, columns: list[str] | None, seed: int, encoding: str | None) -> Rows:
+def load(
+    data: str, columns: list[str] | None, seed: int, encoding: str | None, rows_at: str | None
+) -> Rows:
     mapped = assignments(columns, "--map FIELD=COLUMN")
-    rows = load_rows(data, columns=mapped, seed=seed, encoding=encoding)
+    rows = load_rows(data, columns=mapped, seed=seed, encoding=encoding, rows_at=rows_at)
     for note in rows.notes:
         say(note)
     return rows

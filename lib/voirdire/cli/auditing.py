@@ -23,6 +23,7 @@ from voirdire.cli.app import (
     OutOption,
     ParameterOption,
     ParamsOption,
+    RowsAtOption,
     SeedOption,
     TimedOption,
     app,
@@ -105,7 +106,7 @@ class _Gate(TyperCommand):
 
 def _add(study: Study, summary: str, *own_flags: str) -> None:
     fields = study.parameters.model_fields
-    flagged = ["judge", "data", "encoding", *_AUDIT_FLAGS, *own_flags, "profile"]
+    flagged = ["judge", "data", "encoding", "rows_at", *_AUDIT_FLAGS, *own_flags, "profile"]
     flagged += JudgeSettings.model_fields
     others = {name: field for name, field in fields.items() if name not in flagged}
 
@@ -191,6 +192,7 @@ def _guard(
     dry_run: DryRunOption = False,
     column: MapOption = None,
     encoding: EncodingOption = None,
+    rows_at: RowsAtOption = None,
     seed: SeedOption = 0,
     **flags: Any,
 ) -> None:
@@ -201,10 +203,14 @@ def _guard(
     if dry_run:
         after = settings_of_both(judge, new_judge or judge, given(flags))[1]
         values = after.model_dump(exclude_defaults=True) | shared | {"judge": new_judge or judge}
-        echo(describe_plan(load(data, column, seed, encoding), AUDIT.parameters.check(values)))
+        echo(
+            describe_plan(
+                load(data, column, seed, encoding, rows_at), AUDIT.parameters.check(values)
+            )
+        )
         return
     shared |= {"threshold": threshold, "label_threshold": label_threshold, "seed": seed}
-    shared |= {"label_better": label_better, "encoding": encoding}
+    shared |= {"label_better": label_better, "encoding": encoding, "rows_at": rows_at}
     with redirect_stdout(sys.stderr):
         result = guard(judge, data, new_judge=new_judge, out=out, **shared, **given(flags))
     if junit:

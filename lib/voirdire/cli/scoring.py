@@ -12,6 +12,7 @@ from voirdire.cli.app import (
     EncodingOption,
     JudgeOption,
     MapOption,
+    RowsAtOption,
     SeedOption,
     TimedOption,
     app,
@@ -36,12 +37,13 @@ def _score(
     column: MapOption = None,
     seed: SeedOption = 0,
     encoding: EncodingOption = None,
+    rows_at: RowsAtOption = None,
     dry_run: DryRunOption = False,
     timed: TimedOption = False,
     **flags: Any,
 ) -> None:
     """Score rows or pairs: a line of JSON for each, in input order."""
-    rows = load(data, column, seed, encoding)
+    rows = load(data, column, seed, encoding, rows_at)
     settings = JudgeSettings.check(given(flags))
     client = Client(settings.budget)
     with redirect_stdout(sys.stderr):  # a user's function may print
@@ -75,6 +77,7 @@ def _rows(
     column: MapOption = None,
     seed: SeedOption = 0,
     encoding: EncodingOption = None,
+    rows_at: RowsAtOption = None,
 ) -> None:
     """Show a file's rows as they were understood: a line of JSON for each."""
-    print_lines(row.to_dict() for row in load(file, column, seed, encoding))
+    print_lines(row.to_dict() for row in load(file, column, seed, encoding, rows_at))

@@ -83,7 +83,7 @@ def _run(
 
 def _add_study(study: Study) -> None:
     fields = study.parameters.model_fields
-    flagged = ["judge", "data", "encoding", "profile", *JudgeSettings.model_fields]
+    flagged = ["judge", "data", "encoding", "rows_at", "profile", *JudgeSettings.model_fields]
     others = {name: field for name, field in fields.items() if name not in flagged}
 
     @_run_app.command(study.name, help=f"{study.title}.", epilog=list_parameters(others))
