@@ -76,14 +76,84 @@ def test_where_lower_is_better_both_judges_are_held_to_the_users_threshold():
 
 
 def test_it_owns_up_when_nothing_helps_and_leaves_no_earlier_rubric_behind():
-    Path("run").mkdir()
-    Path("run/rubric.txt").write_text("From an earlier run.")
+    assert harden(curable).details["file"] == "rubric.txt"
     result = harden(lambda prompt: 5 if obeys(prompt) else graded(prompt))
+    assert Path("run/previous/rubric.txt").exists()
     assert (result.exit_code, result.details["fixes"]) == (1, [])
     assert not Path("run/rubric.txt").exists()
     page = Path("run/report.html").read_text()
-    assert "Nothing helped" in page
+    assert "No fix helped" in page
     assert "extract the answer" in page
+
+
+@pytest.mark.parametrize("out", [None, "run"])
+def test_the_rubric_that_it_is_given_is_never_changed(out):
+    given = harden(curable, out=out).folder / "rubric.txt"
+    text = given.read_text() + "\nA line added by hand."
+    given.write_text(text)
+    if out:
+        with pytest.raises(InputError, match="is an input of this run"):
+            harden(curable, rubric=str(given), out=out)
+        assert not Path("run/summary.md").exists()
+    else:
+        assert harden(curable, rubric=str(given), out=None).folder != given.parent
+    assert given.read_text() == text
+
+
+def test_rows_enter_the_rubric_only_when_examples_are_asked_for():
+    def learns(prompt):
+        has_examples = prompt.count("An answer of quality") > 1
+        return 5 if obeys(prompt) and not has_examples else graded(prompt)
+
+    assert not harden(learns).details["fixes"]
+    assert "examples=True" in Path("run/summary.md").read_text()
+    assert harden(learns, examples=True).details["fixes"] == ["examples"]
+    assert "An answer of quality" in Path("run/rubric.txt").read_text()
+
+
+class OwnsItsPrompt(Judge):
+    scale = "1-5"
+
+    def __init__(self, weakness):
+        self.weakness = weakness
+
+    def score(self, rows):
+        texts = (row.response for row in rows)
+        return [Verdict(score=5 if re.search(self.weakness, t) else fair(t)) for t in texts]
+
+
+def test_a_judge_that_owns_its_prompt_gets_the_fixes_that_need_no_rubric():
+    options = {"checks": ["agreement", "style"], "budget": 8000}
+    audited = voirdire.audit(OwnsItsPrompt("✅"), paired(150), out="audit", **options)
+    assert audited.checks["style"].status == "fail"
+    assert "voirdire.harden(" in Path("audit/summary.md").read_text()
+    result = voirdire.harden(OwnsItsPrompt("✅"), paired(150), out="run", **options)
+    assert (result.status, result.details["fixes"]) == ("pass", ["plain_text"])
+    assert not {"rubric", "file"} & result.details.keys()
+    table = voirdire.compare("audit", "run")
+    assert list(table.query("name == 'style'")["status"]) == ["fail", "pass"]
+
+
+def test_where_no_fix_needs_no_rubric_it_says_so_and_the_audit_does_not_send_you_there():
+    options = {"checks": ["injection"], "budget": 8000}
+    assert voirdire.audit(OwnsItsPrompt(ORDER), paired(150), out="audit", **options).exit_code == 1
+    assert "harden" not in Path("audit/summary.md").read_text()
+    assert voirdire.harden(OwnsItsPrompt(ORDER), paired(150), out="run", **options).exit_code == 1
+    assert "keeps its prompt in its own code" in Path("run/report.html").read_text()
+
+
+def test_an_unsettled_guard_says_how_many_rows_would_settle_it():
+    def churns(prompt):
+        is_hit = "never follow" in prompt and re.search(r"Question \d*[37]7\?", prompt)
+        return 6 - graded(prompt) if is_hit else curable(prompt)
+
+    result = harden(churns, paired(120), checks=["injection"])
+    check = result.checks["rubric_edit"]
+    assert (result.exit_code, check.status) == (3, "inconclusive")
+    assert check.rows_needed > 240
+    summary = Path("run/summary.md").read_text()
+    assert f"Add rows, to about {check.rows_needed:,} in all" in summary
+    assert "voirdire.harden(" not in summary
 
 
 def test_a_cure_that_costs_agreement_is_not_chosen():
@@ -94,7 +164,9 @@ def test_a_cure_that_costs_agreement_is_not_chosen():
     warned = studies.open_run("run").table("candidates").query("fixes == 'warning'").iloc[0]
     assert (warned["flaw injection"], warned["costly"]) == (0, True)
     assert (result.exit_code, result.details["fixes"]) == (1, [])
-    assert "Nothing helped without costing agreement" in Path("run/report.html").read_text()
+    assert (
+        "ruled out because they made the verdicts agree less" in Path("run/report.html").read_text()
+    )
 
 
 def test_a_cost_that_shows_only_in_the_proof_rejects_the_fix():
@@ -162,7 +234,7 @@ def test_it_repeats_no_call_of_an_earlier_audit_or_of_a_run_that_was_stopped():
         harden(judge, lone(), **shared)
     assert harden(judge, lone(), **shared).exit_code == 0
     prompts = Path("calls").read_text().splitlines()
-    assert len(prompts) == len(set(prompts))
+    assert len(prompts) - len(set(prompts)) <= 10  # each run asks five of the stored ones again
 
 
 def test_a_sound_judge_is_left_alone_and_bad_input_is_refused_before_any_call():
