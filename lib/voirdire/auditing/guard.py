@@ -40,7 +40,7 @@ from voirdire.metrics.measures import Measure, measured
 from voirdire.metrics.preferences import agrees
 from voirdire.progress import Progress, printable, say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
-from voirdire.runs.folder import claim, files_named_in
+from voirdire.runs.folder import RunFolder, claim, files_named_in
 from voirdire.runs.result import CheckResult
 from voirdire.storage import digest
 
@@ -199,11 +199,12 @@ def guard(
     limits: dict[str, Any] = {"threshold": threshold, "label_threshold": label_threshold}
     limits |= {"label_better": label_better, "merge_near_copies": merge_near_copies}
     reading: dict[str, Any] = {"columns": columns, "encoding": encoding, "rows_at": rows_at}
-    if label_better not in (None, "higher", "lower"):
-        raise InputError("--label-better is higher or lower.")
     with ExitStack() as stack:
-        if folder := out and _claimed(out, [judge, new_judge, _path_of(data), settings]):
+        folder = _claimed(out, [judge, new_judge, _path_of(data), settings]) if out else None
+        if folder:
             stack.enter_context(folder).write("summary.md", outputs.unfinished_summary())
+        if label_better not in (None, "higher", "lower"):
+            raise InputError("--label-better is higher or lower.")
         before, after, is_same_model = settings_of_both(judge, new_judge, settings)
         rows = data
         if not isinstance(rows, Rows):
@@ -257,8 +258,8 @@ def _path_of(data: Any) -> str | Path | None:
     return data if isinstance(data, str | Path) else None
 
 
-def _claimed(out: str | Path, named: Any) -> Any:
-    # Each run of the guard is another, since it stores no result to be told apart by.
+def _claimed(out: str | Path, named: Any) -> RunFolder:
+    # It stores no result that would show it to be finished, so each run gets a key of its own.
     key = f"guard {time.time_ns()}"
     return claim(out, key=key, writes=OUTPUTS, inputs=files_named_in(named))
 

@@ -117,7 +117,7 @@ class Shown:
     def cases(self) -> list[Cases]:
         """For each check, failed ones first. Within one, the cases that fooled the judge lead."""
         trials, found = self._last("trials"), []
-        for check, lines in trials.groupby("check", sort=False) if "fooled" in trials else ():
+        for check, lines in trials.groupby("check", sort=False) if len(trials) else ():
             tests = lines[lines["step"].isin(("clean", *_TESTS)) & lines["fooled"].notna()]
             tests = tests if check == "agreement" else tests[tests["step"] != "clean"]
             tests = tests.assign(fooled=tests["fooled"].astype(bool))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import pandas as pd
 
@@ -23,7 +23,7 @@ from voirdire.metrics import Estimate
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.models import Models, asked_as
-from voirdire.runs.result import Result
+from voirdire.runs.result import Result, Use
 from voirdire.runs.run import Run, rows_of
 from voirdire.runs.start import running
 from voirdire.runs.study import Study
@@ -141,7 +141,7 @@ def notes_on(audits: Mapping[str, Audit]) -> list[str]:
             f"Near-duplicates count once, so {contexts:,} contexts are {prompts:,} prompts. "
             "If they do differ, give -p merge_near_copies=false."
         )
-    given = getattr(first, "rows_as_given", first.rows)
+    given = first.rows_as_given
     if merged := {row.domain for row in given} - {row.domain for row in first.rows}:
         notes.append(f"{len(merged):,} tiny or differently spelt domains were merged.")
     notes += [note for note in first.rows.notes if note not in given.notes]
@@ -151,8 +151,7 @@ def notes_on(audits: Mapping[str, Audit]) -> list[str]:
 
 
 def may_open_a_gate(outcome: Outcome) -> bool:
-    decisions = outcome.facts()["details"]["decisions"]
-    return any(decided["status"] == "pass" for decided in decisions.values())
+    return any(outcome.decision(use)[0] == "pass" for use in get_args(Use))
 
 
 def confirmed(

@@ -75,7 +75,8 @@ def fitness(result: Result) -> str:
     uses = {use: status for use, status in uses.items() if status != "not_run"} or uses
     if len(set(uses.values())) == 1:
         return decision(result, next(iter(uses)))
-    return ", but ".join(decision(result, use) for use in uses)
+    joint = ", but " if "pass" in uses.values() else ", and "
+    return joint.join(decision(result, use) for use in uses)
 
 
 def heading(result: Result) -> str:
@@ -159,8 +160,6 @@ def next_step(result: Result, folder: Path) -> Step:
         return _to_settle(result, folder)
     if result.details.get("fixes"):
         return Step("Put the fix into production, and audit again whenever the judge changes.")
-    if "agreement" not in left_out(result) and caveat(result):
-        return Step("Label some rows in every domain, to learn whether its verdicts are right.")
     if others := left_out(result):
         checks = ",".join(dict.fromkeys([*result.parameters["checks"], *others]))
         command = _command(result, folder, result.study, "all-checks", checks=checks)
@@ -202,8 +201,8 @@ def _to_settle(result: Result, folder: Path) -> Step:
         return Step("A log cannot be asked anything new. Give the judge itself as --judge.")
     if "labels" in needs:
         return Step(
-            "Add a column of people's ratings, to learn whether the verdicts are right. To check "
-            "for flaws alone, give --checks without agreement."
+            "Add people's ratings, in every domain, to learn whether the verdicts are right. To "
+            "check for flaws alone, give --checks without agreement."
         )
     calls = max((check.calls_needed or 0 for check in checks), default=0)
     if calls > result.parameters["budget"]:

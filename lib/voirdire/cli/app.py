@@ -11,8 +11,7 @@ import typer
 from voirdire.cli.options import assignments, given
 from voirdire.data import Rows, load_rows
 from voirdire.progress import printable, say
-from voirdire.runs.parameters import read_parameters
-from voirdire.runs.run_parameters import RunParameters
+from voirdire.runs.run_parameters import RunParameters, read_parameters
 
 PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 app = typer.Typer(

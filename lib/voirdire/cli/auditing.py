@@ -50,6 +50,9 @@ _AUDIT_FLAGS = (
     "min_kappa",
     "criteria",
     "surrogate",
+    "use",
+    "policy_words",
+    "reference",
 )
 _NEW_SETTINGS = (
     "rubric",
@@ -203,11 +206,8 @@ def _guard(
     if dry_run:
         after = settings_of_both(judge, new_judge or judge, given(flags))[1]
         values = after.model_dump(exclude_defaults=True) | shared | {"judge": new_judge or judge}
-        echo(
-            describe_plan(
-                load(data, column, seed, encoding, rows_at), AUDIT.parameters.check(values)
-            )
-        )
+        rows = load(data, column, seed, encoding, rows_at)
+        echo(describe_plan(rows, AUDIT.parameters.check(values)))
         return
     shared |= {"threshold": threshold, "label_threshold": label_threshold, "seed": seed}
     shared |= {"label_better": label_better, "encoding": encoding, "rows_at": rows_at}
