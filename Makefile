@@ -3,13 +3,25 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: book test lint install findings
+.PHONY: book test test-frameworks lint install findings
 
 book: install
 	$(BIN)/voirdire book
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# Other tools' judges, with the real packages. Their requirements conflict, so each gets a folder.
+FRAMEWORKS := inspect-ai==0.3.299 deepeval==4.3.1 ragas==0.4.3 openevals==0.2.2 autoevals==0.4.1
+
+test-frameworks: install
+	$(BIN)/pip install --quiet uv
+	set -e; for package in $(FRAMEWORKS); do \
+	  tool=$${package%%[-=]*}; folder=.tools/frameworks/$$tool; \
+	  $(BIN)/uv pip install --quiet --python $(BIN)/python --target $$folder $$package 'openai>=3.76,<4' \
+	    --constraints tests/frameworks/constraints.txt; \
+	  PYTHONPATH=$$folder $(BIN)/pytest tests/frameworks/with_$$tool.py; \
+	done
 
 findings: install
 	$(BIN)/python -m voirdire.book.findings

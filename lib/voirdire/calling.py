@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CellType
 from typing import Any
 
-from voirdire.errors import InputError, VoirdireError, named_cause
+from voirdire.errors import InputError, MeasurementError, VoirdireError, named_cause
 from voirdire.storage import digest
 
 LIBRARY = Path(__file__).parent
@@ -77,6 +77,18 @@ def source_of(code: Any) -> str | None:
             inner = None
     plain = [value for value in bound if isinstance(value, str | int | float)]
     return digest([inner, plain])[:16] if inner or plain else None
+
+
+def attempt(name: str, function: Callable[[Any], object], argument: object) -> object:
+    """What a user's judge or model returns, or the exception that it raises."""
+    try:
+        return call_to_end(function, argument)
+    except VoirdireError:
+        raise
+    except SystemExit:
+        raise MeasurementError(f"{name} called sys.exit: there is no result.") from None
+    except Exception as error:
+        return error
 
 
 def call_to_end(function: Callable[..., Any], *args: Any, **options: Any) -> Any:

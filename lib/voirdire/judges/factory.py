@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakValueDictionary
 
 from voirdire.errors import InputError, suggestion
+from voirdire.judges.adapters import ADAPTERS, adapt, tool_of
 from voirdire.judges.backend import Backend
 from voirdire.judges.client import Client, Trust
 from voirdire.judges.column import ColumnJudge
@@ -51,6 +52,9 @@ SETTINGS_OF = {
     "column": _ALWAYS | _READING,
     "object": _ALWAYS | {"scale"},
 }
+_ADAPTED = {"scale", "score_field", "concurrency"}
+SETTINGS_OF |= dict.fromkeys(ADAPTERS, _ALWAYS | _ADAPTED)
+SETTINGS_OF["trl"] |= {"chat"}
 _judges_files: "WeakValueDictionary[tuple[Any, ...], ModelFiles]" = WeakValueDictionary()
 
 
@@ -126,6 +130,8 @@ def split_spec(judge: JudgeSpec) -> tuple[str, str]:
         return "object", ""
     if isinstance(judge, type) and issubclass(judge, Judge):
         raise InputError(f"{judge.__name__} is a class. Give an instance: {judge.__name__}().")
+    if not isinstance(judge, str) and (tool := tool_of(judge)):
+        return tool, ""
     if callable(judge):
         return "python", ""
     if not isinstance(judge, str) or not judge.strip():
@@ -137,7 +143,7 @@ def split_spec(judge: JudgeSpec) -> tuple[str, str]:
         hint = "" if kind in SETTINGS_OF else suggestion(kind, SETTINGS_OF)
         raise InputError(
             f"Cannot read the judge {judge!r}.{hint} Write hf:MODEL, openai:MODEL, reward:MODEL, "
-            "python:FILE.py:FUNCTION or column:NAME."
+            f"column:NAME or PREFIX:FILE.py:NAME, with the prefix python, {', '.join(ADAPTERS)}."
         )
     return kind, target
 
@@ -146,7 +152,7 @@ def is_ready(judge: JudgeSpec) -> bool:
     """Whether it is a `Judge` already, or names one in a file, which this then imports."""
     if isinstance(judge, str) and judge.startswith("python:"):
         judge = _imported(split_spec(judge)[1])
-    return isinstance(judge, Judge)
+    return isinstance(judge, Judge) or split_spec(judge)[0] in ADAPTERS
 
 
 def as_in_production(judge: JudgeSpec, score_from: str | None) -> dict[str, Any]:
@@ -169,6 +175,9 @@ def _backend(
         raise InputError(
             f"The setting {name} is for {' and '.join(kinds)} judges, not for {kind}: judges."
         )
+    if kind in ADAPTERS:
+        given = settings.model_dump(include=_ADAPTED | {"chat"}, exclude_defaults=True)
+        judge = adapt(kind, load_object(target) if target else judge, target, **given)
     if isinstance(judge, Judge):
         return _as_asked(judge, settings)
     if kind == "column":
@@ -205,7 +214,7 @@ def _backend(
 
 
 def _imported(target: str) -> Any:
-    found = load_object(target)
+    found = adapt("python", load_object(target), target)
     if not callable(found) and not isinstance(found, Judge):
         raise InputError(f"python:{target} is neither a function nor a Judge.")
     return found

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from voirdire.calling import call_to_end, event_loop, source_of
+from voirdire.calling import attempt, event_loop, source_of
 from voirdire.data import Row
-from voirdire.errors import InputError, MeasurementError, VoirdireError, named_cause
+from voirdire.errors import InputError, named_cause
+from voirdire.judges.adapters.row import RowJudge
 from voirdire.judges.backend import Backend, Identity, on_scale
 from voirdire.judges.dispatch import dispatch
 from voirdire.judges.generator import Generation, GenerationConfig, GeneratorBackend
@@ -34,18 +35,6 @@ def version_of(code: object, given: str | None) -> str | None:
     return given or (None if declared is None else str(declared))
 
 
-def _attempt(name: str, function: Callable[[Any], object], argument: object) -> object:
-    """What the user's code returns, or the exception that it raises."""
-    try:
-        return call_to_end(function, argument)
-    except VoirdireError:
-        raise
-    except SystemExit:
-        raise MeasurementError(f"{name} called sys.exit: there is no result.") from None
-    except Exception as error:
-        return error
-
-
 class _Caller:
     """Calls a user's function: in turn, or several at once if it is async."""
 
@@ -61,7 +50,7 @@ class _Caller:
         """Yield (index, what it returned or raised) as each is finished."""
 
         def answer(index: int) -> object:
-            return _attempt(self.name, self._function, prompts[index])
+            return attempt(self.name, self._function, prompts[index])
 
         routines = (self._function, type(self._function).__call__)
         if not any(map(inspect.iscoroutinefunction, routines)):
@@ -151,6 +140,7 @@ class ClassJudge(Backend):
         self.judge, self.name = judge, judge.name
         self.rubric, self.scale = rubric_of(judge), judge.scale
         self._source = source_of(type(judge).score)
+        self._described = judge.describe() if isinstance(judge, RowJudge) else None
 
     @property
     def usage(self) -> Usage:
@@ -164,7 +154,7 @@ class ClassJudge(Backend):
         declared = declared() if callable(declared) else declared
         return {
             "class": type(self.judge).__qualname__,
-            "source": self._source,
+            "source": [self._source, self.name, self._described],
             "identity": repr(to_jsonable_python(_in_order(declared), fallback=repr)),
             "asked": [self.rubric.preamble + self.rubric.text, self.scale and self.scale.name],
         }
@@ -195,7 +185,7 @@ def _batch(judge: Judge, rows: Sequence[Row]) -> list[Verdict]:
         given = judge.score(asked)
         return list(given) if isinstance(given, Iterable) else given
 
-    given = _attempt(judge.name, scores, rows)
+    given = attempt(judge.name, scores, rows)
     if isinstance(given, Exception):
         if len(rows) > 1:
             return [verdict for row in rows for verdict in _batch(judge, [row])]

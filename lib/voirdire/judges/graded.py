@@ -10,7 +10,8 @@ import pandas as pd
 from voirdire.data import Row, Rows
 from voirdire.data.pairs import ALL
 from voirdire.errors import InputError
-from voirdire.judges.judge import Judge
+from voirdire.judges.adapters.row import RowJudge
+from voirdire.judges.judge import Judge, layers
 from voirdire.judges.traits import direction, stated_scale
 from voirdire.judges.verdict import Verdict
 
@@ -70,8 +71,10 @@ def higher_is_better(rows: Rows, sign: int) -> Rows:
 
 def pass_mark(judge: Judge, threshold: float | None) -> float | None:
     """The least score that passes, from the worst answer that does."""
-    if threshold is None:
-        return None
+    if threshold is None:  # another tool's metric may have one of its own
+        own = (layer.threshold for layer in layers(judge) if isinstance(layer, RowJudge))
+        if (threshold := next(own, None)) is None:
+            return None
     mark, (low, high) = direction(judge) * threshold, scale_ends(judge) or (-np.inf, np.inf)
     if not low < mark <= high:
         raise InputError(

@@ -82,6 +82,9 @@ class JudgeSettings(Checked):
     request: str | dict[str, Any] | None = Field(
         None, description="A file of request settings: system message, temperature and so on."
     )
+    chat: bool | None = Field(
+        None, description="Give a TRL reward lists of messages; default: if the rows were chats."
+    )
     concurrency: int = Field(
         8, ge=1, le=512, description="Calls in flight at once, to an endpoint or async function."
     )

@@ -73,6 +73,7 @@ _REMEDIES: dict[str, str] = {
     "in --reader 'regex:Grade: (\\w+)'.",
     Failure.CUT_OFF: "A reply that is cut off ran out of tokens. If the rubric asks for other text "
     "first, give --reasoning. --max-output-tokens allows more.",
+    Failure.OFF_SCALE: "If the judge may give such an answer, say so with --scale.",
     Failure.LOW_MASS: "The judge put too little of its probability on the scale's answers. Check "
     "--scale. If the rubric asks for other text first, give --reasoning. --min-mass allows less.",
     Failure.TRUNCATED: "The context does not fit the model. To judge it with its middle cut out, "

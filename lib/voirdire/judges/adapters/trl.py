@@ -1,0 +1,53 @@
+"""A reward function of TRL as a judge."""
+
+import inspect
+from typing import Any
+
+from voirdire.data import Row
+from voirdire.judges.adapters.row import Missing, RowJudge, accepted_by, columns_of, name_of
+
+_NO_TOKENS = Missing(
+    "This reward reads completion_ids, and only your policy's tokenizer can give them. Write a "
+    "function of a row that tokenizes row.response and calls it, and give that as row:FILE.py:NAME."
+)
+
+
+def from_trl(reward: Any, *, chat: bool | None = None, **settings: Any) -> RowJudge:
+    """A reward function for TRL's trainers as a judge. It is called with one row at a time.
+
+    Other columns are passed by name, as TRL passes a data set's. With `chat`, the prompt and the
+    completion are lists of messages; by default they are if the rows were conversations.
+    `settings` are those of `RowJudge`.
+    """
+
+    def call(row: Row) -> Any:
+        prompt: object = row.context
+        completion: object = row.responses[0]
+        if chat:
+            prompt = [{"role": "user", "content": prompt}]
+            completion = [{"role": "assistant", "content": completion}]
+        given = columns_of(row) | {"prompts": prompt, "completions": completion}
+        batch = {name: [value] for name, value in (given | {"completion_ids": _NO_TOKENS}).items()}
+        trainers = {"trainer_state": None, "log_extra": _ignore, "log_metric": _ignore}
+        return reward(**accepted_by(reward, batch | trainers))
+
+    def only(rewards: Any) -> object:
+        (value,) = rewards.tolist() if hasattr(rewards, "tolist") else rewards
+        return value
+
+    def score(row: Row) -> object:
+        try:
+            return only(call(row))
+        except (TypeError, AttributeError) as error:
+            form = "text, give --no-chat" if chat else "messages, give --chat"
+            raise TypeError(f"{error}. If the reward takes {form}.") from error
+
+    async def score_async(row: Row) -> object:
+        return only(await call(row))
+
+    is_async = any(map(inspect.iscoroutinefunction, (reward, type(reward).__call__)))
+    return RowJudge(score_async if is_async else score, name=f"trl:{name_of(reward)}", **settings)
+
+
+def _ignore(*_: object, **__: object) -> None:
+    """In place of a trainer's logs."""
