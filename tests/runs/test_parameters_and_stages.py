@@ -89,8 +89,8 @@ def test_a_notebook_lists_only_parameters_and_is_stored_without_outputs(study):
     values = {}
     exec(cell.source, {}, values)
     defaults = study.parameters().model_dump() | {"out": None, "fresh": False, "replay": False}
-    assert values.keys() <= defaults.keys()
-    assert all(value in (..., defaults[name]) for name, value in values.items())
+    assert {"out", "seed"} <= values.keys() <= defaults.keys()
+    assert all(value == defaults[name] for name, value in values.items())
     assert not any(cell.get("outputs") for cell in cells)
 
 

@@ -75,7 +75,6 @@ def start_run(study: ModuleType | Study, namespace: Mapping[str, Any]) -> Run:
     if is_globals:
         _refuse_mistyped(study, namespace, handed)
         given = {name: given[name] for name in study.parameters.model_fields if name in given}
-    given = {name: value for name, value in given.items() if value is not ...}
     values, objects = label_objects(
         as_it_was_made(given) if namespace.get("format") == 1 else given
     )
