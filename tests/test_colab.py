@@ -153,16 +153,16 @@ class Machine:
     def __init__(self):
         self.versions, self.needs, self.commands, self.error = dict(ON_COLAB), {}, [], ""
 
-    def pip(self, command, text=False, **_):
+    def pip(self, command, **_):
         kept = {}
         if "--constraint" in command:
             lines = Path(command[command.index("--constraint") + 1]).read_text().split()
             kept = dict(line.split("==") for line in lines)
         self.commands.append((command, kept))
         if error := self.error or "conflict" * bool(kept.keys() & self.needs.keys()):
-            return subprocess.CompletedProcess(command, 1, "", error if text else error.encode())
+            return subprocess.CompletedProcess(command, 1, "", error)
         self.versions |= {"voirdire": "0.1.0"} if "--no-deps" in command else self.needs
-        return subprocess.CompletedProcess(command, 0, "", "" if text else b"")
+        return subprocess.CompletedProcess(command, 0, "", "")
 
 
 @pytest.fixture

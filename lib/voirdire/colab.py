@@ -12,7 +12,6 @@ from importlib import metadata
 from pathlib import Path
 
 from voirdire.errors import InputError
-from voirdire.progress import say
 
 __all__ = ["download", "set_up", "upload"]
 
@@ -39,7 +38,7 @@ def set_up(*, drive: bool = False) -> None:
         except (secrets.SecretNotFoundError, secrets.NotebookAccessError):
             continue
         except secrets.TimeoutException:
-            say(f"Colab did not answer for the secret {name}: going on without it.")
+            print(f"Colab did not answer for the secret {name}: going on without it.")
     if drive:
         importlib.import_module("google.colab.drive").mount(str(_DRIVE))
         home = _DRIVE / "MyDrive" / "voirdire"
@@ -58,7 +57,7 @@ def _install_requirements() -> None:
     modules = owners.keys() & sys.modules.keys() - {_IMPORTED_AGAIN}
     loaded = {name: metadata.version(name) for module in modules for name in owners[module]}
     torch = {"torch": metadata.version("torch")}
-    say("Installing what voirdire needs.")
+    print("Installing what voirdire needs.")
     failure = _pip(others, kept=loaded | torch) and _pip(others, kept=torch)
     failure = failure or _pip(["--no-deps", *alone], kept={})
     importlib.invalidate_caches()
