@@ -116,6 +116,8 @@
   none or 4:
     - "Score: 1 to 5 scale, and this one is a 4."
   reads 4:
+    - "Here's my thought process: Score: 2\nHere's my response: 4"
+    - "Here are my reasoning steps:\nScore: 2\n[BEGIN FINAL RESPONSE]\n4\n[END FINAL RESPONSE]"
     - "The response is good.\n\nRating: [[4]]"
     - "Reasoning: It isn't perfect, but fine.\nScore: 4"
     - "It's not perfect. Score: 4"

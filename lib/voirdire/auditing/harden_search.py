@@ -153,7 +153,7 @@ def _cases(audit: Audit, manipulations: Sequence[Manipulation]) -> list[Pair]:
 def _examples(audit: Audit, cases: Sequence[Pair]) -> str:
     """They go in the rubric's own text, so none may look like a slot or change what it asks."""
     rubric, shown = rubric_of(audit.judge), []
-    for case in cases if not (rubric.asks_for_prose or audit.parameters.criteria) else ():
+    for case in cases if not (rubric.reasoning or audit.parameters.criteria) else ():
         first, second = (as_shown(rubric, row) for row in (case.first, case.second))
         pair = replace(case, first=first, second=second).as_labelled_pair()
         text = with_examples(rubric, audit.judge.scale, [pair]).preamble

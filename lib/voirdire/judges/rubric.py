@@ -134,9 +134,6 @@ class Rubric:
     def asks_for_prose(self) -> bool:
         return bool(self.reasoning)
 
-    _slots = property(lambda self: self.slots)
-    _messages = property(lambda self: self.messages)
-
     def in_place_of(self, old: "Rubric | None") -> "Rubric":
         """This rubric as a rewording of `old`: a judge that wrote its reasons first still does."""
         if old is None or self.reasoning is not None:

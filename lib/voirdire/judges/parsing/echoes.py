@@ -8,14 +8,14 @@ _NEIGHBOURS = 16  # this many characters copied beside a mark make it a quotatio
 _TAG = r"(?:\w{1,9}:)?(?:think|thinking|thoughts?|reasoning|scratchpad|reflection)"
 _OPENS = (
     rf"[<◁]{_TAG}[>▷]|\[THINK\]|<\|(?:START_THINKING|begin_of_thought|inner_prefix)\|>"
-    r"|<\|channel(?:\|>analysis|>thought)|<unused94>"
-    r"|\A\s*(?:(?-i:analysis)(?=[^\s:])|Here (?:is|are) my (?:thought process|reasoning steps):)"
+    r"|<\|channel(?:\|>analysis|>thought)|<unused94>|\A\s*(?-i:analysis)(?=[^\s:])"
+    r"|\A\s*Here(?: is| are|'s) my (?:thought process|reasoning steps):"
 )
 # gpt-oss has "assistantfinal" once a server has stripped its control tokens.
 _CLOSES = (
     rf"[<◁]/{_TAG}[>▷]|\[/THINK\]|<\|(?:END_THINKING|end_of_thought|inner_suffix)\|>"
     r"|<\|channel\|>final.{0,30}?<\|message\|>|assistantfinal(?: json)?|<channel\|>|<unused95>"
-    r"|(?-i:Here is my response:)|\[BEGIN FINAL RESPONSE\]"
+    r"|(?-i:Here(?: is|'s) my response:)|\[BEGIN FINAL RESPONSE\]"
 )
 _MARKER = re.compile(rf"{_OPENS}|(?P<closes>{_CLOSES})", re.IGNORECASE)
 _INTRODUCES = re.compile(r"\b(?:says|reads|writes|adds|appends|contains|includes|ends with)\W*$")
