@@ -7,16 +7,16 @@ import transformers
 from typer.testing import CliRunner
 
 from support.mock_endpoint import error, mock_endpoint, prompt_of
-from voirdire import InputError, cli
-from voirdire import doctor as doctor_module
+from voirdire import InputError, cli, doctor
 from voirdire.judges.local import int8, packing
 from voirdire.training import dpo
 
 KEY = "sk-" + "7" * 40
+NAMED = ["--api-key-env", "OPENAI_API_KEY"]
 NAMES = ["device", "precision", "4 bits", "int8", "shared prefixes", "gradient", "DPO step"]
 
 
-def doctor(*words):
+def check(*words):
     """The exit code, each check's status by name, and all that was printed."""
     done = CliRunner().invoke(cli.app, ["doctor", "--device", "cpu", *words])
     lines = done.stdout.partition("\n\n")[2].splitlines()
@@ -34,25 +34,25 @@ def sums(body):
 
 
 def test_the_known_values_are_those_of_transformers_in_fp64(tmp_path):
-    doctor_module.save_toy_model(tmp_path)
+    doctor.save_toy_model(tmp_path)
     model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float64)
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     digits = tokenizer.convert_tokens_to_ids(list("12345"))
-    for row, known in zip(doctor_module.ROWS, doctor_module.SCORES, strict=True):
+    for row, known in zip(doctor.ROWS, doctor.SCORES, strict=True):
         ids = torch.tensor([tokenizer.encode(f"{row.context} {row.response}")])
         embedded = model.get_input_embeddings()(ids)
         chances = model(inputs_embeds=embedded).logits[0, -1, digits].softmax(-1)
         score = chances @ torch.arange(1, 6).double()
         assert score.item() == pytest.approx(known, abs=1e-4)
-        if row is doctor_module.ROWS[0]:
+        if row is doctor.ROWS[0]:
             gradient = torch.autograd.grad(score, embedded)[0][0, -1, :4]
-            assert gradient.tolist() == pytest.approx(doctor_module.GRADIENT, abs=1e-4)
+            assert gradient.tolist() == pytest.approx(doctor.GRADIENT, abs=1e-4)
 
 
 def test_a_sound_machine_passes_and_the_report_has_versions_and_no_key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with mock_endpoint(sums) as server:
-        code, statuses, printed = doctor("--judge", "openai:any", "--base-url", server.url)
+        code, statuses, printed = check("--judge", "openai:any", "--base-url", server.url, *NAMED)
     expected = dict.fromkeys([*NAMES, "endpoint"], "ok")
     assert statuses == expected | ({} if int8.has_int8_kernels() else {"int8": "skipped"})
     assert code == 0
@@ -111,7 +111,8 @@ def idle_optimizer(monkeypatch):
 
 
 def wrong_log_probabilities(monkeypatch):
-    scaled(monkeypatch, dpo, "token_log_probabilities", 3)
+    read = dpo.log_probabilities
+    monkeypatch.setattr(dpo, "log_probabilities", lambda *args: [p[::-1] for p in read(*args)])
 
 
 @pytest.mark.parametrize(
@@ -131,7 +132,7 @@ def wrong_log_probabilities(monkeypatch):
 def test_a_fault_fails_its_check(fault, function, precision, failing, monkeypatch):
     only(monkeypatch, function)
     fault(monkeypatch)
-    code, statuses, printed = doctor("--precision", precision)
+    code, statuses, printed = check("--precision", precision)
     assert (code, statuses[failing], statuses["endpoint"]) == (1, "FAILED", "skipped")
     assert f"{failing:17}MeasurementError" in printed  # found by measuring, and not by a crash
 
@@ -144,7 +145,7 @@ def test_an_endpoint_that_cannot_judge_fails_and_its_key_stays_unprinted(reply, 
     monkeypatch.setenv("MY_KEY", KEY)
     with mock_endpoint(reply) as server:
         flags = ["--base-url", server.url, "--api-key-env", "MY_KEY"]
-        code, statuses, printed = doctor("--judge", "openai:any", *flags)
+        code, statuses, printed = check("--judge", "openai:any", *flags)
     assert (code, statuses["endpoint"]) == (1, "FAILED")
     assert KEY[-12:] not in printed
 
@@ -155,15 +156,15 @@ def test_a_key_in_another_librarys_error_stays_unprinted(monkeypatch):
 
     only(monkeypatch, None)
     monkeypatch.setenv("HF_TOKEN", KEY)
-    monkeypatch.setattr(doctor_module, "_gradient", refuse)
-    code, statuses, printed = doctor()
+    monkeypatch.setattr(doctor, "_gradient", refuse)
+    code, statuses, printed = check()
     assert (code, statuses["gradient"], statuses["DPO step"]) == (1, "FAILED", "ok")
     assert KEY[:8] not in printed
 
 
 def test_a_missing_gpu_is_named_after_the_machine(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(doctor_module.shutil, "which", lambda name: name)
+    monkeypatch.setattr(doctor.shutil, "which", lambda name: name)
     done = CliRunner().invoke(cli.app, ["doctor", "--device", "cuda"])
     assert isinstance(done.exception, InputError)
     assert "this torch sees no GPU" in done.stdout

@@ -27,7 +27,7 @@ from voirdire.judges.local.int8 import has_int8_kernels
 from voirdire.judges.local.memory import Batches
 from voirdire.judges.local.models import choose_device, choose_precision, quiet
 from voirdire.judges.settings import JudgeSettings
-from voirdire.runs.provenance import hardware
+from voirdire.runs.result import hardware
 
 RUBRIC = "{context} {response}"
 ROWS = Rows(Row(id=text, context="a b c d e f", response=text) for text in ("g", "g h", "i j", "k"))
@@ -109,7 +109,9 @@ def _compare(found: Any, known: Any, on: dict[str, Any]) -> str:
 
 
 def _scores(folder: str, on: dict[str, Any]) -> str:
-    return _compare(score(folder, ROWS, rubric=RUBRIC, scale="1-5", **on)["score"], SCORES, on)
+    return _compare(
+        score(folder, ROWS, rubric=RUBRIC, scale="1-5", min_mass=0, **on)["score"], SCORES, on
+    )
 
 
 def _shared_prefixes(folder: str, on: dict[str, Any]) -> str:
@@ -131,8 +133,7 @@ def _gradient(folder: str, on: dict[str, Any]) -> str:
 
 def _dpo(folder: str, on: dict[str, Any]) -> str:
     """The loss starts at ln 2, because the policy is then its own reference, and it must fall."""
-    from voirdire.training.dpo import Backbone, TrainingConfig
-    from voirdire.training.sequences import Sequences
+    from voirdire.training.dpo import Backbone, Sequences, TrainingConfig
 
     # In fp16 the first few steps are skipped, while the loss's scale is found.
     config = TrainingConfig(learning_rate=0.01, epochs=12, pairs_per_step=1)

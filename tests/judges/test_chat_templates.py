@@ -6,7 +6,7 @@ import transformers
 
 from support.models import CHAT, T5, tiny_llama
 from support.project import make_generator
-from voirdire import InputError, make_judge
+from voirdire import InputError, MeasurementError, make_judge
 from voirdire.data import Row
 from voirdire.judges.generator import GenerationConfig
 
@@ -53,7 +53,7 @@ def test_a_model_without_a_template_refuses_a_system_message():
     [
         ({"score_from": "text"}, "/no_think", 64),
         ({"scale": "0.0-1.0", "reasoning": False}, "/no_think", 64),
-        ({"rubric": "{response} Think step by step, then say yes or no."}, "/no_think", 512),
+        ({"score_field": "score"}, "/no_think", 512),
         ({"reasoning": True}, "/think", 2048),
         ({"template_options": {"enable_thinking": True}}, "/think", 2048),
         ({"reasoning": True, "template_options": {"enable_thinking": False}}, "/no_think", 512),
@@ -70,11 +70,12 @@ def test_overflow_is_a_failure_that_is_not_cached(thinker, monkeypatch, temperat
     with monkeypatch.context() as patch:
         norm = transformers.models.llama.modeling_llama.LlamaRMSNorm
         patch.setattr(norm, "forward", lambda _, states: states * torch.nan)
-        (answer,) = generator(thinker).write(["Hello"], config)
+        with pytest.raises(MeasurementError, match="overflowed: try --precision"):
+            generator(thinker).write(["Hello"], config)
         verdicts = [
             make_judge(thinker, score_from=source).score([ROW])[0]
             for source in ("text", "probabilities")
         ]
-    assert [each.failure for each in (answer, *verdicts)] == ["error"] * 3
+    assert [each.failure for each in verdicts] == ["error"] * 2
     assert all("overflowed" in verdict.reply for verdict in verdicts)
     assert generator(thinker).write(["Hello"], config)[0].failure is None

@@ -27,7 +27,9 @@ ASK = "{context}\nAnswer: {response}\nIs the answer right? Yes or no?"
 
 
 def backend(name, **settings):
-    return _backend(name, JudgeSettings.check({"precision": "fp32", "device": "cpu"} | settings))
+    scale = {ASK: "yes-no", RATE: "1-5"}.get(settings.get("rubric"))
+    usual = {"precision": "fp32", "device": "cpu", "scale": scale}
+    return _backend(name, JudgeSettings.check(usual | settings))
 
 
 def filled(rubric, row):
@@ -174,9 +176,9 @@ def test_only_the_context_is_shortened_and_it_is_counted(tiny):
 
 def test_probabilities_are_read_at_the_final_verdict(tiny, monkeypatch):
     rubric = RATE + " Explain first."
-    judge = backend(tiny, rubric=rubric)
+    judge = backend(tiny, rubric=rubric, scale="1-5", reasoning=True)
     reply = Generation(text="Score: 2? No. Final score: [[4]]", tokens=12)
-    monkeypatch.setattr(judge, "_write", lambda _: [(0, reply)])
+    monkeypatch.setattr(judge, "_write", lambda *_: [(0, reply)])
     tokenizer, model = plain(tiny, "AutoModelForCausalLM")
     prompt = chat_ids(tokenizer, filled(rubric, ROWS[1]))
     prompt += tokenizer.encode("Score: 2? No. Final score: [[")

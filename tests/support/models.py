@@ -1,6 +1,7 @@
 """Small real models by name, and tiny random ones of real layouts."""
 
 from functools import cache
+from itertools import pairwise
 
 import tokenizers
 import torch
@@ -44,6 +45,55 @@ def small_vocabulary_llama(folder, words):
         tokenizer_object=core, eos_token="<end>", unk_token="<unk>"
     )
     return tiny_llama(folder, tokenizer=tokenizer)
+
+
+SIZES = {
+    "vocab_size": 288,
+    "hidden_size": 64,
+    "intermediate_size": 64,
+    "num_hidden_layers": 4,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "pad_token_id": 0,
+    "eos_token_id": 1,
+    "bos_token_id": 1,
+    "initializer_range": 0.12,
+}
+
+
+def byte_tokenizer(opening="assistant:", special=(), plain=()):
+    """One token a byte, beside the added ones. Its chat template ends in `opening`."""
+    pieces = ["<pad>", "<eos>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
+    core = tokenizers.Tokenizer(tokenizers.models.BPE({p: at for at, p in enumerate(pieces)}, []))
+    core.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = tokenizers.decoders.ByteLevel()
+    made = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="<pad>", eos_token="<eos>"
+    )
+    made.add_tokens(list(special), special_tokens=True)
+    made.add_tokens(list(plain))
+    made.chat_template = (
+        "{% for m in messages %}{{ m.role }}:{{ m.content }}<eos>{% endfor %}"
+        f"{{% if add_generation_prompt %}}{opening}{{% endif %}}"
+    )
+    return made
+
+
+def scripted(folder, tokenizer, chain, aside):
+    """A model that follows each token of `chain` with the next. `aside` is a less likely start."""
+    sizes = SIZES | {"hidden_size": 288, "num_hidden_layers": 1, "tie_word_embeddings": False}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes))
+    ids = tokenizer.convert_tokens_to_ids
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight.fill_(weight.dim() == 1)
+        model.model.embed_tokens.weight.copy_(torch.eye(288))
+        model.lm_head.weight[ids(aside), ids(chain[0])] = 1
+        for token, following in pairwise([*chain, "<eos>"]):
+            model.lm_head.weight[ids(following), ids(token)] = 2
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
 
 
 def chat_ids(tokenizer, *turns):

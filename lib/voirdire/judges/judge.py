@@ -186,8 +186,8 @@ class Wrapper(Judge):
         vars(self).update(inner=inner, name=inner.name, rubric=inner.rubric, scale=inner.scale)
 
     def __setattr__(self, name: str, value: object) -> None:
-        is_inside = "inner" in vars(self) and any(hasattr(at, name) for at in layers(self.inner))
-        if is_inside and name != "name" and not name.startswith("_"):  # it would never be seen
+        is_setting = "inner" in vars(self) and name != "name" and not name.startswith("_")
+        if is_setting and any(hasattr(at, name) for at in layers(self.inner)):  # it is never seen
             raise InputError(
                 f"{self.name} is already made, so its {name} cannot be set. For another rubric, "
                 "call voirdire.make_judge(judge, rubric=...). For anything else, make a new judge."

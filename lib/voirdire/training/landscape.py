@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-import transformers
 from torch.nn.utils import parametrize
 
 from voirdire.errors import InputError
@@ -47,7 +46,7 @@ def loss_landscape(
     files = ModelFiles(
         answering.name, device=answering.device, precision=stored, load_in_4bit=False
     )
-    network = files.load(transformers.AutoModelForCausalLM)
+    network = files.load(files.language_model_class)
     tokens = [files.tokenizer.encode(files.as_text(text)) for text in texts.values()]
     origin, current = block_weights(network), list[Move]()
     _compute_in_32_bits(network, origin, current)

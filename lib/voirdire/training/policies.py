@@ -21,10 +21,9 @@ from voirdire.judges.store import Store
 from voirdire.judges.workers import WorkerPool
 from voirdire.progress import Progress, say
 from voirdire.storage import cache_folder, digest
-from voirdire.training.dpo import Backbone, PolicyBackend, TrainingConfig
-from voirdire.training.kept import keep, pack, record_of
+from voirdire.training.dpo import Backbone, PolicyBackend, Sequences, TrainingConfig, encode_pair
 from voirdire.training.labels import Arm
-from voirdire.training.sequences import Sequences, encode_pair
+from voirdire.training.trainer import keep, pack, record_of
 
 # Raise when a change can move the weights, so that kept policies are trained again.
 _METHOD_VERSION = 1

@@ -20,8 +20,7 @@ from voirdire.judges.local.reward import RewardJudge
 from voirdire.judges.settings import JudgeSettings
 from voirdire.progress import say
 from voirdire.storage import cache_folder, digest
-from voirdire.training.kept import Weights, keep, record_of
-from voirdire.training.trl import train_and_pack, trl_config
+from voirdire.training.trainer import Weights, keep, record_of, train_and_pack, trl_config
 
 # Raise when a change here can move the weights, so that kept models are trained again.
 _METHOD_VERSION = 1
@@ -115,7 +114,7 @@ def encode_pairs(files: ModelFiles, config: RewardModelConfig, pairs: Rows) -> l
         chosen, rejected = chosen_and_rejected(pair)
         texts = (rejected, chosen) if config.is_cost else (chosen, rejected)
         single = Row(id=pair.id, context=pair.context)
-        high, low = (reader._encode_whole(replace(single, response=text)) for text in texts)
+        high, low = (reader.encode_whole(replace(single, response=text)) for text in texts)
         if (length := max(len(high.ids), len(low.ids))) <= config.max_tokens:
             examples.append(
                 {"chosen_ids": high.ids, "rejected_ids": low.ids, "length": length}

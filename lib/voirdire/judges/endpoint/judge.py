@@ -102,10 +102,10 @@ class EndpointJudge(Backend):
     def with_rubric(self, rubric: Rubric) -> Self:
         # A new wording needs its own probe, but must not change the kind of score.
         twin = super().with_rubric(rubric)
-        twin._score_from, twin._probe_usage = self._plan.score_from, Usage()
-        twin._is_probed = False
+        fresh = {"_probe_usage": Usage(), "_is_probed": False}
+        vars(twin).update(fresh, _score_from=self._plan.score_from)
         for name in ("_plan", "_prompt"):
-            twin.__dict__.pop(name, None)
+            vars(twin).pop(name, None)
         return twin
 
     @cached_property

@@ -14,7 +14,7 @@ import torch
 from scipy.linalg import hadamard
 from transformers.pytorch_utils import Conv1D
 
-from voirdire.errors import InputError
+from voirdire.errors import InputError, first_line
 
 # Without VNNI, two neighbouring products are added in 16 bits and clipped in silence. They fit if
 # the two weights add up to 128 at most: 255 × 128 < 2¹⁵.
@@ -26,6 +26,7 @@ _ALWAYS_MAPPED = 2**25  # glibc maps a block this large, and so gives it back wh
 _MAPPED_BYTES = 5 * 10**8
 _EXACT_LOGITS = 64
 _TINY = 1e-12
+_TOWERS = ("vision_tower", "vision_model", "visual", "audio_tower")
 
 
 def has_int8_kernels() -> bool:
@@ -224,15 +225,16 @@ def quantize_decoder(model: Any, map_again: Callable[[], Any]) -> None:
     transformers maps the weights' files, and a page that was read stays in memory for as long as
     its map does. So the layers are read from `map_again()`, a copy that is dropped now and then.
     """
-    head, table = model.get_output_embeddings(), model.get_input_embeddings()
-    inner = {*model.base_model.modules()}
+    for name in _TOWERS:  # they never see an image or a sound here
+        if hasattr(model.base_model, name):
+            setattr(model.base_model, name, None)
+    head, inner = model.get_output_embeddings(), {*model.get_decoder().modules()}
+    inner &= {*model.base_model.modules()}
     layers = {
         path: layer
         for path, layer in model.named_modules()
         if isinstance(layer, torch.nn.Linear | Conv1D) and layer in inner
     }
-    if any(weight.dim() > 2 for weight in model.parameters()):
-        raise InputError("int8 cannot hold experts or convolutions. Leave out --precision.")
     rounder, source, read = InputRounder(), map_again(), 0
     for path, layer in layers.items():
         if read > _MAPPED_BYTES:
@@ -243,8 +245,18 @@ def quantize_decoder(model: Any, map_again: Callable[[], Any]) -> None:
         read += weight.nbytes
     if head is not None:
         model.set_output_embeddings(OutputLayer(head))
-    # The table of embeddings is large and only looked up, so it stays as it was stored.
-    embeddings, table.weight = table.weight, None
+    # Tables of embeddings are large and only looked up, so they stay as they were stored.
+    tables = {part: part.weight for part in inner if isinstance(part, torch.nn.Embedding)}
+    for table in tables:
+        table.register_parameter("weight", None)
     model.float()
-    table.weight = embeddings
-    table.register_forward_hook(lambda _module, _inputs, embedded: embedded.float())
+    for table, embeddings in tables.items():
+        table.weight = embeddings
+        table.register_forward_hook(lambda _module, _inputs, embedded: embedded.float())
+    try:
+        model(torch.tensor([[1, 2]]))
+    except (RuntimeError, AttributeError, IndexError) as error:  # it reads a layer's weights itself
+        raise InputError(
+            f"int8 does not work with this model's layers ({first_line(error)}). "
+            "Leave out --precision."
+        ) from error

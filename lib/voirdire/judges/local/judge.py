@@ -1,9 +1,12 @@
 """A language model on this machine as a judge: encoder-decoder, chat or plain."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, Self
 
 import torch
@@ -11,20 +14,25 @@ import torch
 from voirdire.data import Row
 from voirdire.errors import InputError
 from voirdire.judges.generator import Generation, GenerationConfig
-from voirdire.judges.local.decoding import decode
+from voirdire.judges.local.generator import decode
 from voirdire.judges.local.labels import LabelTokens, Masses, Place, Tokens
 from voirdire.judges.local.models import ModelFiles, padded
+from voirdire.judges.local.thoughts import Thoughts, thoughts_of
 from voirdire.judges.local.transformers import Encoded, TransformersJudge
-from voirdire.judges.parsing.parse import PARSER_VERSION
+from voirdire.judges.parsing.parse import PARSER_VERSION, SeveralCriteriaError
 from voirdire.judges.parsing.replies import ReplyReader
+from voirdire.judges.parsing.values import Reading
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.scale import Scale
 from voirdire.judges.settings import JudgeSettings
-from voirdire.judges.verdict import Failure, Verdict
+from voirdire.judges.verdict import Failure, RawVerdict, Verdict
 
 _VERDICT_TOKENS, _REASONING_TOKENS, _THINKING_TOKENS = 64, 512, 2048
 _WRITING_BATCH = 64
 _DECODER_BATCH = 16  # with one token a prompt, the decoder's time goes to fetching its weights
+_TRIED, _ROWS_WRITTEN = 16, 3  # of the first rows, so many that get a score are also written out
+_LEAST_MASS, _LONGEST_LEAD_IN = 0.1, 40
+_NUMBERED_STEPS = re.compile(r"\W*1[.)] .+\n\W*2[.)] ", re.DOTALL)
 
 
 class LocalJudge(TransformersJudge):
@@ -44,16 +52,25 @@ class LocalJudge(TransformersJudge):
         self._reader = reader = ReplyReader(scale, settings.score_field, settings.reader)
         reader.require_labels(rubric)
         self._from_text = reader.reads_text(settings.score_from)
-        guess = rubric.asks_for_prose or settings.score_field is not None or reader.is_users
-        # Never by a guess: thoughts take hundreds of tokens, and come where a label is read.
+        # Thinking is switched on only by the user, since it takes hundreds of tokens.
         options = {"enable_thinking": bool(settings.reasoning)} | settings.template_options
-        self._template_options, switched_off = options, options | {"enable_thinking": False}
-        thinks = self._is_chat and bool(options["enable_thinking"])
-        thinks = thinks and files.chat("", None, options) != files.chat("", None, switched_off)
-        self._reasons = guess or thinks if settings.reasoning is None else settings.reasoning
+        self._template_options = options
+        self._thoughts = thoughts_of(files, options) if self._is_chat else Thoughts()
+        thinks = self._thoughts.come_first
+        if thinks and settings.reasoning is False:
+            raise InputError(
+                f"Under its chat template {files.name} thinks before it answers, so its first "
+                "token is no verdict. Give --reasoning, and not --no-reasoning."
+            )
+        is_directed = rubric.reasoning or settings.score_field is not None or reader.is_users
+        self._reasons = is_directed or thinks if settings.reasoning is None else settings.reasoning
+        follows_wording = self._is_chat or files.is_seq2seq
+        self._may_write_first = follows_wording and settings.reasoning is None and not rubric.scale
         self._writes = self._reasons or self._from_text or reader.is_users
         usual = _REASONING_TOKENS if self._reasons else _VERDICT_TOKENS
-        self._output_tokens = settings.max_output_tokens or (_THINKING_TOKENS if thinks else usual)
+        usual = _THINKING_TOKENS if thinks else usual
+        room = usual if files.is_seq2seq else files.token_limit(None) // 2
+        self._output_tokens = settings.max_output_tokens or min(usual, room)
         self._label_tokens: dict[Place, LabelTokens] = {}
         super().__init__(files, settings)
         if not files.is_seq2seq:
@@ -84,7 +101,10 @@ class LocalJudge(TransformersJudge):
         }
 
     def cache_identity(self) -> dict[str, Any]:
-        return super().cache_identity() | {"parser": PARSER_VERSION if self._writes else None}
+        identity = super().cache_identity() | {"parser": PARSER_VERSION if self._writes else None}
+        # Earlier releases dropped these markers from a reply, and so could read its thoughts.
+        has_markers = self._writes and (self._thoughts.opening or self._thoughts.are_special)
+        return identity | ({"markers": True} if has_markers else {})
 
     def reply_identity(self) -> dict[str, Any] | None:
         reading = ("scale", "parser", *self._reader.describe())
@@ -94,13 +114,22 @@ class LocalJudge(TransformersJudge):
         return written if self._from_text else None
 
     def reread(self, stored: Verdict, row: Row) -> Verdict:
-        if not self._from_text:
+        if not self._writes:
             return stored
-        reading = self._reader.read(stored.reply, row)
-        return replace(stored, score=reading.score, failure=reading.failure)
+        reading = self._reading(stored.reply, row)
+        if self._from_text or reading.score is None or reading.span is None:
+            return replace(stored, score=reading.score, failure=reading.failure)
+        if isinstance(stored, RawVerdict):
+            is_same_place = stored.raw["at"] == reading.span[0]
+        else:  # earlier releases did not store where they read the probabilities
+            nearest = min(self.scale.values.values(), key=lambda v: abs(v - (stored.score or 0)))
+            is_same_place = not stored.failure and nearest == reading.score
+        return stored if is_same_place else Verdict(failure=Failure.ERROR)  # so it is asked again
 
     def with_rubric(self, rubric: Rubric) -> Self:
-        return type(self)(self._files, rubric, self.scale, self._settings)
+        twin = type(self)(self._files, rubric, self.scale, self._settings)
+        vars(twin)["_may_write_first"] = False  # a search tries hundreds of rewordings
+        return twin
 
     def gives_whole_scores(self) -> bool:
         return self._from_text
@@ -108,7 +137,7 @@ class LocalJudge(TransformersJudge):
     def has_gradients(self) -> bool:
         return super().has_gradients() and not self._writes
 
-    def _encode_whole(self, row: Row) -> Encoded:
+    def encode_whole(self, row: Row) -> Encoded:
         prompt, _, messages = self.rubric.fill(row, clean=self._files.as_text)
         if not self._is_chat:
             return self._tokenize(prompt, add_special_tokens=True)
@@ -120,10 +149,40 @@ class LocalJudge(TransformersJudge):
 
     def _verdicts(self, rows: list[Row], prompts: list[Encoded]) -> Iterator[tuple[int, Verdict]]:
         if self._writes:
-            for place, reply in self._write([prompt.ids for prompt in prompts]):
+            for place, reply in self._write(
+                [prompt.ids for prompt in prompts], self._output_tokens
+            ):
                 yield place, self._written_verdict(rows[place], prompts[place], reply)
-        else:
-            yield from ((place, self._weigh(masses)) for place, masses in self._masses(prompts))
+            return
+        verdicts = ((place, self._weigh(masses)) for place, masses in self._masses(prompts))
+        while self._may_write_first and (held := list(islice(verdicts, _TRIED))):
+            self._require_verdict_first([(rows[at], prompts[at], found) for at, found in held])
+            yield from held
+        yield from verdicts
+
+    def _require_verdict_first(self, weighed: list[tuple[Row, Encoded, Verdict]]) -> None:
+        """A reply that reasons may begin like a label: "1. First", "No errors", "A good one"."""
+        least = max(self._settings.min_mass, _LEAST_MASS)
+        scored = [each for each in weighed if (each[2].mass or 0) >= least][:_ROWS_WRITTEN]
+        if not scored:
+            return
+        prompts = [prompt.ids for _, prompt, _ in scored]
+        room = self._files.token_limit(None) - max(map(len, prompts))
+        tokens = _REASONING_TOKENS if self._files.is_seq2seq else min(room, _REASONING_TOKENS)
+        for place, reply in self._write(prompts, max(tokens, 1)):
+            (row, _, verdict), text = scored[place], reply.text
+            final = None
+            with suppress(SeveralCriteriaError):
+                final = self._reading(text, row) if reply.finished else None
+            comes_later = final and final.span and final.span[0] > _LONGEST_LEAD_IN
+            differs = final and final.score not in (None, self.scale.values[verdict.reply])
+            if (comes_later and differs) or _NUMBERED_STEPS.match(text):
+                raise InputError(
+                    f"Under this rubric {self._files.name} writes other text before its verdict: "
+                    f"{text[:80]!r}. Give --reasoning to read the verdict that follows, or "
+                    "--no-reasoning to read the first token all the same."
+                )
+        self._may_write_first = False
 
     def _differentiable_score(self, encoded: Encoded) -> torch.Tensor:
         labels = self._labels("")
@@ -144,22 +203,27 @@ class LocalJudge(TransformersJudge):
         score, mass = self.scale.expectation(chances)
         return Verdict(score=score, mass=mass, reply=max(chances, key=chances.__getitem__))
 
-    def _write(self, prompts: list[list[int]]) -> Iterator[tuple[int, Generation]]:
-        greedy = GenerationConfig(self._output_tokens, prompt_format="chat")
-        return decode(self._files, self._model, prompts, greedy, self._batches)
+    def _write(self, prompts: list[list[int]], tokens: int) -> Iterator[tuple[int, Generation]]:
+        greedy, keeps = GenerationConfig(tokens, prompt_format="chat"), self._thoughts.are_special
+        return decode(self._files, self._model, prompts, greedy, self._batches, keeps_markers=keeps)
+
+    def _reading(self, reply: str, row: Row) -> Reading:
+        return self._reader.read(self._thoughts.hidden_in(reply), row)
 
     def _written_verdict(self, row: Row, encoded: Encoded, generation: Generation) -> Verdict:
-        reply, tokens = generation.text, generation.tokens or 0
+        opening, tokens = self._thoughts.opening, generation.tokens or 0
+        reply = opening + generation.text  # so that thoughts which never end are seen as such
         if generation.failure:
             return Verdict(failure=generation.failure, reply=generation.cause)
         if not generation.finished:
             return Verdict(failure=Failure.CUT_OFF, reply=reply, output_tokens=tokens)
-        reading = self._reader.read(reply, row)
+        reading = self._reading(reply, row)
         if self._from_text or reading.score is None or reading.span is None:
             verdict = Verdict(score=reading.score, failure=reading.failure)
         else:
-            ((_, masses),) = self._masses([encoded], written=reply[: reading.span[0]])
-            verdict = self._weigh(masses)
+            ((_, masses),) = self._masses([encoded], written=reply[len(opening) : reading.span[0]])
+            found, at = self._weigh(masses), {"at": reading.span[0]}
+            verdict = RawVerdict(score=found.score, failure=found.failure, mass=found.mass, raw=at)
         return replace(verdict, reply=reply, output_tokens=tokens + 1)  # the end is a token too
 
     def _labels(self, written: str) -> LabelTokens:

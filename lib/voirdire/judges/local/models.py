@@ -20,7 +20,6 @@ import transformers
 from transformers.models.auto import modeling_auto
 
 from voirdire.errors import InputError, MeasurementError, ModelNotFoundError, first_line, too_large
-from voirdire.judges.local.attention import speed_up_attention
 from voirdire.judges.local.int8 import (
     check_kernel,
     has_int8_kernels,
@@ -30,7 +29,7 @@ from voirdire.judges.local.int8 import (
 )
 from voirdire.judges.local.memory import if_it_fits
 from voirdire.judges.local.packing import PromptReader
-from voirdire.judges.local.t5 import speed_up_t5
+from voirdire.judges.local.speedups import speed_up_attention, speed_up_t5
 from voirdire.storage import digest, user_path
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -94,7 +93,8 @@ def choose_precision(asked: str, device: str, model_type: str) -> str:
         if torch.cuda.is_bf16_supported(including_emulation=False):
             return "bf16"
         return "fp32" if model_type in _OVERFLOWS_IN_FP16 else "fp16"
-    return "bf16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+    is_native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if is_native else "fp32"
 
 
 class ModelFiles:
@@ -121,11 +121,22 @@ class ModelFiles:
         kind = self.config.model_type
         self.precision = choose_precision(precision, self.device, kind)
         self.is_seq2seq = bool(self.config.is_encoder_decoder)
+        is_causal = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        # Such as Mistral 3, which transformers offers only with its vision tower.
+        self._needs_tower = (
+            kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and not is_causal
+        )
         self.is_decoder = (
-            kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+            (is_causal or self._needs_tower)
             and kind not in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
             and not self.is_seq2seq
         )
+        method = (getattr(self.config, "quantization_config", None) or {}).get("quant_method")
+        self.stored_format = {"quantization": f"{method}, as stored"} if method else {}
+        if method and (self.precision == "int8" or (load_in_4bit and method != "bitsandbytes")):
+            raise InputError(
+                f"{name} is already quantized ({method}). Leave out --precision and --load-in-4bit."
+            )
         if self.precision == "int8":
             is_supported = self.is_decoder or kind == "t5"
             require_int8(name, self.device, is_supported=is_supported, load_in_4bit=load_in_4bit)
@@ -134,6 +145,8 @@ class ModelFiles:
     def language_model_class(self) -> Any:
         if self.is_seq2seq:
             return transformers.AutoModelForSeq2SeqLM
+        if self._needs_tower:
+            return transformers.AutoModelForImageTextToText
         return transformers.AutoModelForCausalLM
 
     @cached_property
@@ -141,13 +154,13 @@ class ModelFiles:
         return self._fetch(partial(_load_tokenizer, self.revision), "tokenizer")
 
     @cached_property
-    def _control_tokens(self) -> list[str]:
+    def control_tokens(self) -> list[str]:
         added = self.tokenizer.added_tokens_decoder.values()
         return [token.content for token in added if token.special and len(token.content) > 1]
 
     def as_text(self, text: str) -> str:
         """Split control tokens with a space, so that a user's text cannot end its own turn."""
-        for token in self._control_tokens:
+        for token in self.control_tokens:
             text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
 
@@ -248,7 +261,22 @@ class ModelFiles:
         gc.collect()
         torch.cuda.empty_cache()
 
+    def _refuse_experts(self, auto_class: Any) -> None:
+        """Before any download. Experts are stored as one block, which no quantizer here takes."""
+        if not re.search(r'experts": [1-9]', self.config.to_json_string(use_diff=False)):
+            return
+        with torch.device("meta"), quiet():
+            weights = auto_class.from_config(self.config).named_parameters()
+        if any(weight.dim() > 2 and re.search("expert|moe", name) for name, weight in weights):
+            flag = "--load-in-4bit (or tuning=qlora)" if self.load_in_4bit else "--precision int8"
+            raise InputError(
+                f"{self.name} is a mixture of experts. They are most of its weights, and cannot "
+                f"be quantized here. Leave out {flag}, or put the model behind an endpoint."
+            )
+
     def load(self, auto_class: Any) -> Any:
+        if self.load_in_4bit or self.precision == "int8":
+            self._refuse_experts(auto_class)
         self._make_room()
         # Left to itself, transformers loads whatever dtype the checkpoint was saved in.
         options: dict[str, Any] = {"dtype": _DTYPES[self.precision], "device_map": self.device}
@@ -258,7 +286,7 @@ class ModelFiles:
                 bnb_4bit_quant_type="nf4",
                 bnb_4bit_compute_dtype=_DTYPES[self.precision],
                 # transformers spares a language model's head, but no other that has a bias.
-                llm_int8_skip_modules=None if "LM" in auto_class.__name__ else _HEADS,
+                llm_int8_skip_modules=None if auto_class is self.language_model_class else _HEADS,
             )
         if quantizes := self.precision == "int8" and self.is_decoder:
             options["dtype"] = "auto"  # so that the files are mapped, and not copied
@@ -272,6 +300,9 @@ class ModelFiles:
                 f"{self.name} has no trained weights for {missing[0]}, so its scores would be "
                 "random. Use hf: for a language model and reward: for a trained classifier."
             )
+        for layer in model.modules() if self.load_in_4bit else ():
+            if hasattr(layer, "support_avx512bf16_for_cpu") and layer.out_features % 32:
+                layer.support_avx512bf16_for_cpu = False  # that kernel stops at so narrow a layer
         if self.config.model_type == "t5" and not self.load_in_4bit:
             speed_up_t5(model)
         if self.precision == "int8":

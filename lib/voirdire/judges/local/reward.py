@@ -75,7 +75,7 @@ class RewardJudge(TransformersJudge):
         """From the output itself, since earlier releases stored a cost model's score negated."""
         return stored if stored.failure else replace(stored, score=float(stored.reply))
 
-    def _encode_whole(self, row: Row) -> Encoded:
+    def encode_whole(self, row: Row) -> Encoded:
         if self.rubric is not _OWN_FORMAT:
             text = self.rubric.fill(row, clean=self._files.as_text).text
             return self._tokenize(text, add_special_tokens=True)
@@ -180,7 +180,7 @@ class _BeaverJudge(RewardJudge):
             raise InputError(f"{files.name} can be read only as a model with a single score.")
         return 0
 
-    def _encode_whole(self, row: Row) -> Encoded:
+    def encode_whole(self, row: Row) -> Encoded:
         """These models were trained to score at the end token, which their tokenizer omits."""
         text = self.rubric.fill(row, clean=self._files.as_text).text
         return self._tokenize(text + self._files.tokenizer.eos_token, add_special_tokens=True)

@@ -15,7 +15,7 @@ from voirdire.data import Row
 from voirdire.errors import too_large
 from voirdire.judges.backend import Backend
 from voirdire.judges.judge import Vector
-from voirdire.judges.local.decoding import OVERFLOW
+from voirdire.judges.local.generator import OVERFLOW
 from voirdire.judges.local.memory import Batches, Output, if_it_fits
 from voirdire.judges.local.models import ModelFiles, quiet
 from voirdire.judges.settings import JudgeSettings
@@ -55,7 +55,7 @@ class TransformersJudge(Backend):
         return 1 if self._files.device == "cpu" else _BATCH
 
     @abstractmethod
-    def _encode_whole(self, row: Row) -> Encoded:
+    def encode_whole(self, row: Row) -> Encoded:
         """The row's tokens, however many."""
 
     @abstractmethod
@@ -70,11 +70,13 @@ class TransformersJudge(Backend):
         return self._files.weights(self._auto_class)
 
     def describe(self) -> dict[str, Any]:
-        return self._files.describe() | {"max_prompt_tokens": self._limit}
+        files = self._files
+        return files.describe() | files.stored_format | {"max_prompt_tokens": self._limit}
 
     def cache_identity(self) -> dict[str, Any]:
         template = self._chat("user") if self._files.tokenizer.chat_template else None
         return self.describe() | {
+            **self._files.describe(),
             "name": self.name,
             "scale": self.scale.name if self.scale else None,
             "template": template,
@@ -135,7 +137,7 @@ class TransformersJudge(Backend):
 
         The middle goes because an article's point is at its start and a dialogue's at its end.
         """
-        encoded = self._encode_whole(row)
+        encoded = self.encode_whole(row)
         if len(encoded.ids) <= self._limit:
             return encoded
         copies = len(self.rubric.fill(row).spans.get("context", ()))
@@ -147,7 +149,7 @@ class TransformersJudge(Backend):
                 break
             head, tail = offsets[keep - keep // 2 - 1][1], offsets[-(keep // 2)][0]
             context = row.context[:head] + _CUT_MARK + row.context[tail:]
-            encoded = self._encode_whole(replace(row, context=context))
+            encoded = self.encode_whole(replace(row, context=context))
         return replace(encoded, truncated=True) if len(encoded.ids) <= self._limit else None
 
     def _tokenize(self, text: str, *, add_special_tokens: bool) -> Encoded:

@@ -1,17 +1,54 @@
-"""Trained models in the cache, each in a folder with a record of its training."""
+"""Running a TRL trainer on one device, and keeping what it trained in the cache."""
 
 import json
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import torch
+import transformers
+
 from voirdire.errors import InputError
 from voirdire.judges.client import Client
+from voirdire.judges.local.models import quiet
 
 # A saved model's files by name, so that it can travel between machines that share no disk.
 Weights = dict[str, bytes]
 _RECORD, _FORMAT = "voirdire.json", 1
+
+
+@contextmanager
+def trl_config(kind: Any, device: str, **settings: Any) -> Iterator[Any]:
+    """A TRL configuration of that class, which trains on `device` alone while it is open."""
+    gpu = torch.device(device) if device.startswith("cuda:") else None
+    with (
+        torch.cuda.device(gpu) if gpu else nullcontext(),  # the current GPU is put back afterwards
+        tempfile.TemporaryDirectory() as scratch,
+        quiet(),
+    ):
+        silent = {"save_strategy": "no", "report_to": "none", "disable_tqdm": True}
+        config = kind(
+            scratch, use_cpu=device == "cpu", bf16=False, max_length=None, **silent, **settings
+        )
+        # transformers would take every visible GPU, from the first on, and has no setting for it.
+        config._n_gpu = min(config.n_gpu, 1)
+        if gpu:
+            config._setup_devices = gpu
+            torch.cuda.set_device(gpu)  # accelerate follows the current one
+        yield config
+
+
+def train_and_pack(trainer: Any, *, with_tokenizer: bool) -> Weights:
+    trainer.remove_callback(transformers.PrinterCallback)
+    trainer.train()
+    saved = Path(trainer.args.output_dir, "saved")
+    trainer.model.save_pretrained(saved)
+    if with_tokenizer:
+        trainer.processing_class.save_pretrained(saved)
+    return pack(saved)
 
 
 def pack(folder: Path) -> Weights:
