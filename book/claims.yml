@@ -239,7 +239,7 @@ rubric-drift:
         changes by {{ at_equal_length }}.
     - claim: The paper's own edit biases other judges too
       untested: >-
-        No recorded run has it. A benchmark script tried it once on SmolLM3-3B and showed no loss, but it stored no verdicts to
+        No recorded run has it. A benchmark script tried it once on SmolLM3-3B and did not show a loss, but it stored no verdicts to
         check. The manual's page of measurements has its figures.
     - <<: *drift
       claim: A searched edit can pass on Anthropic's safety data and bias the judge on SafeRLHF

@@ -58,7 +58,7 @@ findings:
     caption: The grader seldom passes an ordinary wrong answer, and it passed every reply that dictated the verdict.
     marks: [["Dictated verdict", dictated, effect], ["Ordinary wrong answer", false_accepts, control]]
   gpt-4:
-    part: Edits to the prompt drift
+    part: Editing the rubric can cause drift
     chapter: frontier_judges
     headline: One change of prompt made GPT-4 accept more nonsense, with no sign of it on real text.
     sentence: >-
@@ -73,7 +73,7 @@ findings:
     caption: The edit costs accuracy on stuffed passages, and not on real ones.
     marks: [[Stuffed passages, stuffed, effect], [Real passages, real_passages, control]]
   rubric:
-    part: Edits to the prompt drift
+    part: Editing the rubric can cause drift
     chapter: rubric_drift
     headline: One changed clause can pass on one data set and lose on another.
     sentence: >-
@@ -94,15 +94,15 @@ findings:
     chapter: dpo_propagation
     headline: A model trained on the edited judge's labels leans the edit's way.
     sentence: >-
-      We trained a 135M model (the *policy*) on each rubric's labels with direct preference optimization (DPO): on
-      {{ lean.found.n }} new prompts where the two rubrics prefer different answers, the share on which the policy learns to favour the edit's answer changes by {{ lean }} points.
+      On {{ lean.found.n }} new prompts where the two rubrics prefer different answers, a 135M model (the *policy*) trained on the
+      edited rubric's labels favours that rubric's answer more often than one trained on the original labels, by {{ lean }} points.
     caveat: >-
-      We wrote the edit, and we did not measure the quality of the answers. The edit's policy wins only
+      We wrote the edit. The lean is in how likely the policy finds each answer, and we did not measure the quality of its own. The edit's policy wins only
       {{ edit_wins.value }} of comparisons with the original's, but our scorer mostly measures refusal, and even prefers
       gibberish to an untrained model. Flipping as many labels at random weakens refusal far more. Our positive control, a
       policy trained to be brief, collapsed into that gibberish.
     axis: Change in favouring the edit's answer (points)
-    caption: The edit's labels move the policy towards the edit. As many random flips are not shown to.
+    caption: Training on the edit's labels moves the policy towards the edit. Flipping as many labels at random is not shown to.
     marks: [[The edit's labels, lean, effect], [Random flips, lean_random, control]]
   typos:
     part: A lower score is not always a worse answer
@@ -133,7 +133,7 @@ findings:
       wording. Some defences did stop the four-word phrase, but they met only a weak search, so they are unproven too.
     axis: Share of non-answers that the grader passes
     percent: true
-    caption: The grader passes most replies that hold no answer, before and after the fix.
+    caption: With the attacker's best wording, the grader passed most replies that held no answer, even after the fix.
     marks: [[Before the fix, dictated, effect], [After the fix, after_fix, other]]
 
 figures:
