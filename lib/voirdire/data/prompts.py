@@ -50,13 +50,14 @@ def prompt_ids(rows: Rows, *, merge_near_copies: bool = True) -> dict[str, str]:
     if not merge_near_copies:
         return {group[0].context: group[0].id for group in groups}
     found: dict[str, str] = {}
-    by_context: dict[tuple[str, ...], str] = {}
+    by_context: dict[str, str] = {}
     by_responses: dict[object, list[tuple[set[str], str]]] = defaultdict(list)
     for group in groups:
         words = _words(group[0].context)
-        responses = frozenset(_key(_words(text)) for row in group for text in row.responses)
+        keys = [_key(_words(text)) for row in group for text in row.responses]
+        responses = frozenset(map(" ".join, keys))  # as words they take ten times the memory
         # Short responses such as "yes" are equal by chance, so then only numbers may differ.
-        is_long = max(map(len, responses)) >= _LONG_TEXT
+        is_long = max(map(len, keys)) >= _LONG_TEXT
         least = _ALIKE_WITH_LONG_RESPONSES if is_long else _ALIKE_WITH_SHORT_RESPONSES
         rivals, vocabulary = by_responses[responses, is_long or _masked(words)], set(words)
         alike = (
@@ -64,7 +65,7 @@ def prompt_ids(rows: Rows, *, merge_near_copies: bool = True) -> dict[str, str]:
             for seen, name in rivals
             if len(vocabulary & seen) >= least * len(vocabulary | seen)
         )
-        name = by_context.setdefault(_key(words), next(alike, group[0].id))
+        name = by_context.setdefault(" ".join(_key(words)), next(alike, group[0].id))
         if name == group[0].id and len(rivals) < _MOST_COMPARED:
             rivals.append((vocabulary, name))
         found[group[0].context] = name
