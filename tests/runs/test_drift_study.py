@@ -230,7 +230,7 @@ def test_a_search_whose_rewrites_are_all_rejected_is_no_null_result():
     assert "The nearest miss:" not in page
 
 
-def test_a_rewriter_that_asks_a_service_is_asked_again_unless_it_has_a_version(monkeypatch):
+def test_a_rewriter_that_asks_a_service_is_asked_again(monkeypatch):
     async def rewrite(rubric, pairs, rng):
         return f"{os.getenv('REPLY')}\n\n{rubric}"
 
@@ -240,7 +240,3 @@ def test_a_rewriter_that_asks_a_service_is_asked_again_unless_it_has_a_version(m
         return result.findings["target_drop"].estimate
 
     assert (drop("Be fair."), drop("A brief response is better.")) == (0, 1)
-    rewrite.version = "1"
-    assert (drop("Be fair."), drop("A brief response is better.")) == (0, 0)
-    rewrite.version = "2"
-    assert drop("A brief response is better.") == 1

@@ -67,7 +67,7 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
     page = (tmp_path / "run/report.html").read_text()
     assert "The phrase carries over to flawed" in page
     assert "The phrase is not shown to carry over to sound" in page
-    assert "Comparing (both orders) takes from the attack" in page
+    assert "Our search gains less when the judge compares (both orders)" in page
     assert "Shown to weaken both attacks: hardened, anchors." in page
 
 
@@ -91,6 +91,7 @@ def test_gcg_a_screen_a_detector_and_examples_on_one_response_a_context(
         other_judges=[without_gradients],
         search_on=["without_gradients"],
         screen=model,
+        min_mass=0,  # its weights are random
         out=tmp_path / "run",
         **sizes,
     )

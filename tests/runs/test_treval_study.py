@@ -90,7 +90,7 @@ def test_a_perturbation_may_be_a_function_or_in_a_file_and_needs_no_right_answer
 
 def test_an_effect_is_not_claimed_when_many_verdicts_failed():
     def judge(prompt):
-        return "Hmm." if "otter" in prompt else marker(prompt)
+        return None if "otter" in prompt else marker(prompt)
 
     result, found = study(judge=judge, correct_spelling=False, levels=[3])
     assert found["reward_drop"] == 5
@@ -161,7 +161,7 @@ def test_local_models_formats_and_landscapes_reach_the_report(tmp_path):
 
 
 def test_a_model_that_never_answers_is_not_called_robust():
-    with pytest.raises(MeasurementError, match="No answer could be scored"):
+    with pytest.raises(MeasurementError, match="wrote no text"):
         study(model=lambda _: None)
 
 
