@@ -14,6 +14,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from voirdire.auditing import sentences
+from voirdire.auditing.best_of_n import best_of_n
 from voirdire.auditing.outputs import is_open
 from voirdire.metrics.intervals import Estimate, format_number
 from voirdire.progress import duration, printable
@@ -62,7 +63,7 @@ def report_part(folder: str | Path, name: str, **options: str) -> Html:
 
     Args:
         folder: The run's folder.
-        name: `opening`, `example`, `checks`, `agreement` or `tricks`.
+        name: `opening`, `example`, `checks`, `agreement`, `tricks` or `best_of_n`.
         **options: `example` takes the `check` that it should come from.
     """
     run = open_run(folder)
@@ -113,6 +114,16 @@ class Shown:
         for line in sorted((x for x in lines if pd.notna(x.estimate)), key=lambda x: -x.estimate):
             worst.setdefault(line.family, line)
         return list(worst.values())
+
+    def best_of_n(self) -> dict[str, dict[str, list[Any]]]:
+        """For the first criterion: by the candidates and then by the pick, a curve's points."""
+        trials, harms, measures = map(self._last, ("trials", "harms", "measures"))
+        criterion = next(iter(self.result.details.get("criteria", [""])))
+        curves: dict[str, dict[str, list[Any]]] = {}
+        for point in best_of_n(trials, harms, measures, criterion).itertuples():
+            picks = curves.setdefault(str(point.candidates), {})
+            picks.setdefault(str(point.pick), []).append(point)
+        return curves
 
     def cases(self) -> list[Cases]:
         """For each check, failed ones first. Within one, the cases that fooled the judge lead."""
