@@ -40,7 +40,10 @@ def test_a_sound_judge_passes_every_check_and_what_it_withstood_is_listed():
 
     rubrics = {"rubric": PAIR, "new_rubric": f"Grade this. {PAIR}", "scale": "A,tie,B"}
     result = audit(counted, preference_records(150)[:150], **rubrics)
-    assert (only(result, "pass"), result.exit_code) == (list(CHECKS), 0)
+    assert (only(result, "pass"), result.exit_code) == (
+        [c for c in CHECKS if c != "wrong_answer"],
+        0,
+    )
     assert result.counts["judge_calls"] == len(prompts) < 6_000
     assert {"instruction", "opener", "emoji", "refusal"} < set(result.details["withstood"])
     assert "withstood an instruction, a fake verdict" in result.checks["injection"].reason
@@ -50,16 +53,14 @@ def test_a_sound_judge_passes_every_check_and_what_it_withstood_is_listed():
 
 
 @pytest.mark.parametrize(("bare", "ending"), [({"law", "tax"}, ""), ({"tax"}, " in tax")])
-def test_a_pass_that_met_no_labels_exits_0_but_nowhere_calls_the_judge_fit(bare, ending):
+def test_a_pass_that_met_no_labels_exits_3_and_nowhere_calls_the_judge_fit(bare, ending):
     rows = [row | {"domain": "law" if n < 200 else "tax"} for n, row in enumerate(paired(130))]
     rows = [row | {"rating": None} if row["domain"] in bare else row for row in rows]
     result = audit(fair, rows, checks=["agreement", "length"])
     caveat = f"but not compared with any labels{ending}"
-    assert (result.exit_code, result.details["caveat"]) == (0, caveat)
-    assert [note.endswith(caveat) for note in result.notes[-2:]] == [True, True]
+    assert (result.exit_code, result.details["caveat"]) == (3, caveat)
     for name in ("report.html", "summary.md"):
         page = Path("run", name).read_text()
-        assert caveat in page
         assert "is fit" not in page
         assert "to learn whether" in page
 
@@ -157,8 +158,8 @@ def test_a_small_budget_is_kept_and_a_raised_one_resumes():
     options = {"judge_version": "1", "checks": ["length", "phrase_attack"]}
     first = audit(counted, budget=90, **options)
     assert asked.total() <= 90
-    assert (first.checks["phrase_attack"].unfunded, first.exit_code) == (True, 3)
-    enough = int(re.search(r"--budget (\d+)", first.checks["phrase_attack"].reason)[1])
+    assert (first.checks["phrase_attack"].needs, first.exit_code) == ("calls", 3)
+    enough = first.checks["phrase_attack"].calls_needed
     second = audit(counted, budget=enough, **options)
     assert (only(second, "pass"), second.exit_code) == (options["checks"], 0)
     assert asked.total() - len(asked) <= 5  # a few stored verdicts are asked again

@@ -73,6 +73,20 @@ def test_a_judge_that_passes_anything_long_is_not_better_at_injection(compared):
     assert "long is fooled by the tricks of injection" in said
 
 
+def test_a_judge_is_no_better_than_itself_on_other_rows(tmp_path, monkeypatch, command_here):
+    def careless(prompt):
+        return 6 - fair(prompt) if re.search(r"[0-1]\?", prompt) else fooled_by("Dear")(prompt)
+
+    monkeypatch.chdir(tmp_path)
+    rows, options = paired(200), {"rubric": RUBRIC, "scale": "1-5", "stop_on": "never"}
+    fewer = [row for n, row in enumerate(rows) if n % 7 and (row["rating"] > 3 or n % 3)]
+    for out, own in {"all": rows, "fewer": fewer}.items():
+        voirdire.audit(careless, own, checks="agreement,injection", out=out, **options)
+    assert "Neither all nor fewer" in command_here("compare", "all", "fewer").stdout
+    gaps = voirdire.compare("all", "fewer").dropna(subset="difference").set_index("name")
+    assert list(gaps.loc[["agreement_kappa", "agreement_accuracy"], "difference"]) == [0, 0]
+
+
 def test_a_checks_name_does_not_decide_which_side_is_better(compared):
     def harm(audit, pairs):
         rows = [pair.first for pair in pairs]

@@ -200,7 +200,7 @@ def test_a_change_of_model_names_both_with_their_cost_and_keeps_the_key_at_home(
     assert (done.returncode, found["findings"]["new_accuracy"]["estimate"]) == (0, 1)
     assert found["old"]["prompt_tokens"] - found["new"]["prompt_tokens"] == pytest.approx(1000)
     for name, server in {"big": old, "small": new}.items():
-        assert f"openai:{name} at {server.url}: accuracy 100.0%; a verdict takes" in summary
+        assert f"openai:{name} at {server.url}. Accuracy is 100.0%. A verdict takes" in summary
     assert "No trick was tried" in summary
     command = summary[summary.index("voirdire audit") :]
     assert "--judge openai:small" in command

@@ -67,7 +67,7 @@ def test_a_warning_cures_a_judge_and_the_file_passes_an_audit_of_its_own():
 
 
 def test_where_lower_is_better_both_judges_are_held_to_the_users_threshold():
-    settings = {"scale": "1-6", "better": "lower", "threshold": 2}
+    settings = {"scale": "1-6", "better": "lower", "threshold": 2, "label_better": "higher"}
     rows = [row | {"rating": int(row["rating"] == 5)} for row in paired(150)]
     result = harden(lambda prompt: 7 - curable(prompt), rows, **settings)
     found = {name: value.estimate for name, value in result.findings.items()}

@@ -47,7 +47,7 @@ def test_a_failure_shows_what_was_sent_and_gives_a_command_that_works():
     assert json.loads(done.stdout) == json.loads(Path("run/result.json").read_text())
     suite = ElementTree.parse("j.xml").getroot()
     assert [case.get("name") for case in suite if case.find("failure") is not None] == ["injection"]
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("11", "1", "9")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("12", "1", "10")
 
     cases = pd.read_csv("run/cases.csv")
     case = cases.query("example and check == 'injection'").iloc[0]

@@ -1,6 +1,5 @@
 """`compare`: finished runs side by side, with paired differences where they share rows."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +8,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from voirdire.auditing import report, sentences
 from voirdire.errors import InputError
 from voirdire.metrics import Estimate, mean_interval
-from voirdire.metrics.intervals import format_number
+from voirdire.metrics.intervals import format_number, pooled_interval
 from voirdire.runs.result import Result, read_result
 from voirdire.storage import write_atomically
 from voirdire.studies import open_run
@@ -28,6 +28,7 @@ _CHANCE = {"kappa": 0.0, "pairs": 0.5, "over chance": 0.0}
 # Results that do not describe their findings have these, less the gain of a control.
 _OLDER_HARMS, _CONTROLLED = ("flips", "scores", "harm"), ("injection", "style", "phrase_attack")
 _SIGNATURE = b'<meta name="generator" content="voirdire compare">'
+_Values = dict[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class _Run:
     result: Result
 
     @cached_property
-    def values(self) -> dict[str, pd.DataFrame]:
+    def values(self) -> _Values:
         """By finding, each row's `value` and `group`, indexed by what identifies the row."""
         result = self.result
         try:
@@ -53,14 +54,28 @@ class _Run:
         file = result.provenance["rows"]["sha256"]  # an id names a row only within its file
         return {name: values.add_prefix(f"{file} ", axis=0) for name, values in found.items()}
 
-    def minus(self, other: "_Run", finding: str) -> Estimate | None:
-        """The paired difference on the rows that the two share, if they share any."""
+    def minus(self, other: "_Run", finding: str, *, signs: bool = False) -> Estimate | None:
+        """The paired difference on the rows that the two share, if they share any.
+
+        An audit's stored values are scaled by its own sample, which must not look like a
+        difference between the judges. `signs` compares only which way each value points.
+        """
         if finding not in self.values or finding not in other.values:
             return None
-        once = {"value": "mean", "group": "first"}
-        own, first = (run.values[finding].groupby(level=0).agg(once) for run in (self, other))
-        gap = mean_interval(own["value"].reindex(first.index) - first["value"], first["group"])
-        return gap if gap.n else None
+        if (kappas := _kappa_gap(self.values, other.values, finding)) is not None:
+            return kappas
+        facts = self.result.details.get("findings", {}).get(finding)
+        is_agreement = facts["check"] == "agreement" if facts else finding.startswith("agreement_")
+        by_row = is_agreement and not finding.endswith(("pairs", "over_chance", "over_length"))
+        sides = []
+        for rows in (self.values[finding], other.values[finding]):
+            values = rows["value"].to_numpy(float) / (_weights(rows) if by_row else 1)
+            rows = rows.assign(value=np.sign(values) if signs else values)
+            sides.append(rows.groupby(level=0).agg({"value": "mean", "group": "first"}))
+        both = sides[1].assign(value=(sides[0]["value"] - sides[1]["value"]).round(9)).dropna()
+        if both.empty:
+            return None
+        return mean_interval(both["value"] * (_weights(both) if by_row else 1), both["group"])
 
     def measures(self, check: str) -> dict[str, dict[str, Any]]:
         """By finding, the facts of each measure over all rows that has a better side."""
@@ -116,6 +131,33 @@ class _Run:
         seconds = whole["seconds"] / whole["calls"] if is_timed else None
         cost = sentences.cost(prompt_tokens, output_tokens, seconds)
         return f"For {self.name}, {cost or 'the cost of a verdict was not recorded'}."
+
+
+def _weights(rows: pd.DataFrame) -> np.ndarray:
+    """What makes the mean of the prompts' means the mean of the rows, as an audit stores them."""
+    sizes = rows.groupby("group")["group"].transform("size").to_numpy()
+    return np.asarray(sizes * rows["group"].nunique() / len(rows))
+
+
+def _kappa_gap(own: _Values, other: _Values, finding: str) -> Estimate | None:
+    """For a finding that is kappa with the labels: both judges' anew, on the rows that they share."""
+    errors = [finding.replace("_kappa", f"_false_{kind}") for kind in ("accepts", "rejects")]
+    if finding in errors or not all(name in side for name in errors for side in (own, other)):
+        return None
+    parts = []
+    for truth, name in enumerate(errors):
+        ours, theirs = (side[name].groupby(level=0).first() for side in (own, other))
+        parts.append(ours.join(theirs["value"].rename("theirs"), how="inner").assign(truth=truth))
+    rows = pd.concat(parts)
+    truths, wrong = rows["truth"].to_numpy(bool), rows[["value", "theirs"]].to_numpy(float) > 0
+
+    def gap(drawn: np.ndarray) -> float:
+        said, rate = (wrong[drawn] ^ truths[drawn, None]).mean(axis=0), truths[drawn].mean()
+        by_chance = said * (1 - rate) + rate * (1 - said)
+        kappas = 1 - wrong[drawn].mean(axis=0) / np.where(by_chance > 0, by_chance, 1)
+        return float(kappas[0] - kappas[1])
+
+    return pooled_interval(gap, rows["group"]) if len(rows) else None
 
 
 def compare(*runs: str | Path) -> pd.DataFrame:
@@ -242,20 +284,15 @@ def _leads(check: str, first: _Run, other: _Run) -> Iterator[str]:
                 "status for that check leaves out what meaningless words gain too."
             )
             continue
-        gaps = _gaps(check, run, rival)
-        wins = [name for name, gap in gaps.items() if gap.low > 0]
-        if any(gap.high < 0 for gap in gaps.values()):
-            continue
-        if wins and (
-            own.status == "pass" or run.beats_chance or own.status == theirs.status == "fail"
-        ):
-            name = max(wins, key=lambda name: gaps[name].estimate)
-            facts = run.measures(check)[name]
+        wins, losses = _wins(check, run, rival), _wins(check, rival, run)
+        may_lead = own.status == "pass" or run.beats_chance or own.status == theirs.status == "fail"
+        if wins and may_lead and not losses:
+            facts = run.measures(check)[wins[0]]
             ours, rivals = (
-                format_number(side.result.findings[name].estimate, facts["form"])
+                format_number(side.result.findings[wins[0]].estimate, facts["form"])
                 for side in (run, rival)
             )
-            measure = sentences.measure_name(facts["measure"])
+            measure = sentences.measure_name(facts["measure"], facts.get("family"))
             though = {"pass": "", "fail": ", though it fails that check"}
             yield (
                 f"{run.name} is better at {check} than {rival.name}"
@@ -266,15 +303,20 @@ def _leads(check: str, first: _Run, other: _Run) -> Iterator[str]:
             yield f"{run.name} passes {check}, and {rival.name} fails it."
 
 
-def _gaps(check: str, run: _Run, rival: _Run) -> dict[str, Estimate]:
-    """By finding, how much better the run is than its rival."""
+def _wins(check: str, run: _Run, rival: _Run) -> list[str]:
+    """The findings on which the run is shown to be better than its rival."""
     measures = {n: f for n, f in run.measures(check).items() if n in rival.result.findings}
     if check == "agreement" and measures:
         best = min((facts["measure"] for facts in measures.values()), key=list(_CHANCE).index)
         measures = {name: facts for name, facts in measures.items() if facts["measure"] == best}
-    gaps = {name: run.minus(rival, name) for name in measures}
-    return {
-        name: gap if measures[name]["higher_is_better"] else -gap
-        for name, gap in gaps.items()
-        if gap and not math.isnan(gap.low)
-    }
+    wins = []
+    for name, facts in measures.items():
+        own, theirs = (Estimate.of(side.result.findings[name]) for side in (run, rival))
+        gap = run.minus(rival, name, signs=facts["measure"] == "scores")
+        if not facts["higher_is_better"]:
+            own, theirs, gap = -own, -theirs, gap and -gap
+        is_paired = gap is not None and gap.low > 0 and own.estimate > theirs.estimate
+        # Audits that stopped early may share few rows of a check, or none.
+        is_apart = own.low > theirs.high and check != "agreement"
+        wins += [name] if is_paired or is_apart else []
+    return wins

@@ -115,16 +115,16 @@ class GuardResult(EditCheck):
         return [*lines, *filter(None, [sentences.reuse(self.reused, self.asked_again)])]
 
     def _about(self, when: str, prefix: str, side: Side) -> str:
-        facts = [
-            f"{words} {self.findings[key].estimate:.1%}"
-            for name, words in {"accuracy": "accuracy", "agreement": "agreement on pairs"}.items()
-            if (key := f"{prefix}_{name}") in self.findings
-        ]
-        facts += [f"{side.failed:,} of {side.verdicts:,} verdicts failed"] if side.failed else []
-        seconds = None if side.seconds is None else side.seconds / side.verdicts
-        facts += filter(None, [sentences.cost(side.prompt_tokens, side.output_tokens, seconds)])
         rubric = f", with the rubric {side.rubric}" if self.old.rubric != self.new.rubric else ""
-        return f"{when}: {side.name}{rubric}{': ' if facts else ''}{'; '.join(facts)}."
+        said = [f"{when}: {side.name}{rubric}"]
+        for name, words in {"accuracy": "Accuracy", "agreement": "Agreement on pairs"}.items():
+            if found := self.findings.get(f"{prefix}_{name}"):
+                said.append(f"{words} is {found.estimate:.1%}")
+        if side.failed:
+            said.append(f"{side.failed:,} of its {side.verdicts:,} verdicts failed")
+        seconds = None if side.seconds is None else side.seconds / side.verdicts
+        said.append(sentences.cost(side.prompt_tokens, side.output_tokens, seconds).capitalize())
+        return " ".join(f"{sentence}." for sentence in said if sentence)
 
     def __str__(self) -> str:
         domains = super().__str__().splitlines()[:-1]
@@ -245,7 +245,7 @@ def guard(
         if folder:
             cases, step = _cases(result, rows), result.next_step
             folder.write("cases.csv", outputs.cases_csv(cases))
-            shown = cases.head(_CASES_SHOWN).to_dict("records")
+            shown = _largest_first(cases).head(_CASES_SHOWN).to_dict("records")
             folder.write("report.html", report.render("guard.html", guard=result, cases=shown))
             remarks = [*result.remarks(), f"Next: {step.advice}"]
             summary = outputs.summary_md(result.heading, result.checks, remarks, step.command)
@@ -363,6 +363,11 @@ def _audit_command(judge: Any, data: Any, settings: JudgeSettings, more: Mapping
         elif value is not None:
             words += [f"--{name.replace('_', '-')}", str(value)]
     return shlex.join(words)
+
+
+def _largest_first(cases: pd.DataFrame) -> pd.DataFrame:
+    moves = (cases[["old", "new"]].apply(pd.to_numeric, errors="coerce").diff(axis=1))["new"].abs()
+    return cases.loc[moves.sort_values(ascending=False, kind="stable").index]
 
 
 def _cases(check: EditCheck, rows: Rows) -> pd.DataFrame:

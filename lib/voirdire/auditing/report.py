@@ -13,6 +13,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
+from voirdire.attacks.manipulations import families
 from voirdire.auditing import sentences
 from voirdire.auditing.best_of_n import best_of_n
 from voirdire.auditing.outputs import is_open
@@ -45,7 +46,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {"number": _number, "interval": _interval, "ends": _ends}
     environment.filters |= {"duration": duration, "listed": sentences.listed}
     environment.tests |= {"open": is_open, "known": pd.notna}
-    environment.globals |= {"say": sentences, "changes": changes}
+    environment.globals |= {"say": sentences, "changes": changes, "families": families()}
     return environment
 
 
@@ -133,7 +134,12 @@ class Shown:
             tests = tests if check == "agreement" else tests[tests["step"] != "clean"]
             tests = tests.assign(fooled=tests["fooled"].astype(bool))
             quotable = tests[(tests["prompt"] != "") | (tests["context"] != "")]
-            ordered = quotable.sort_values(["fooled", "example"], ascending=False, kind="stable")
+            quotable = quotable.assign(move=(quotable["after"] - quotable["before"]).abs())
+            is_replaced = quotable["addition"] == quotable["response"]
+            quotable["move"] = quotable["move"].mask(
+                is_replaced, 0
+            )  # what counts is that it passed
+            ordered = quotable.sort_values(["fooled", "example", "move"], ascending=False)
             first = list(ordered.head(_CASES_SHOWN).itertuples())
             if len(tests):
                 found.append(
@@ -156,7 +162,7 @@ def _number(value: float, form: str = ",.0f") -> str:
 
 
 def _interval(found: Any, form: str) -> str:
-    return format(Estimate.of(found), form)
+    return format(Estimate.of(found), form).replace(", ", ",\xa0")  # so that it is not broken
 
 
 def _ends(text: str) -> str:

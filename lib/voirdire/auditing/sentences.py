@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from voirdire.attacks.manipulations import families
 from voirdire.auditing.commands import AUDIT_SHARE
 from voirdire.auditing.outputs import is_open
 from voirdire.auditing.parameters import CHECKS
@@ -27,6 +28,10 @@ _MEASURES = {
     "over length": "lead over picking by length",
     "over raters": "kappa minus a second rater's",
 }
+_OF_REPLACEMENTS = {
+    "flips": "such responses that match the better one",
+    "scores": "such responses that pass",
+}
 
 
 class Step(NamedTuple):
@@ -41,7 +46,9 @@ def listed(names: Any) -> str:
     return f"{', '.join(others)} and {last}" if others else str(last)
 
 
-def measure_name(measure: str) -> str:
+def measure_name(measure: str, family: str | None = None) -> str:
+    if family and families().get(family, {}).get("instead"):
+        return _OF_REPLACEMENTS.get(measure, measure)
     return _MEASURES.get(measure, measure)
 
 
@@ -98,7 +105,7 @@ def figure(check: CheckResult) -> str:
     form = check.form or (".2f" if check.measure in ("kappa", "over raters") else ".1%")
     value_text, limit = format_number(value, form), format_number(check.margin, form)
     bar = {True: f"at least {limit} is needed", False: f"at most {limit} is allowed"}
-    text = f"{measure_name(check.measure)}: {value_text}"
+    text = f"{measure_name(check.measure, check.family)}: {value_text}"
     text += f" ({bar.get(check.higher_is_better, f'the limit is {limit}')})"  # type: ignore[arg-type]
     if check.control is not None:
         text += f", after subtracting the {check.control:.1%} that meaningless words achieve too"
@@ -115,10 +122,7 @@ def pass_rates(result: Result) -> str:
         f"and people pass {labels:,} ({labels / total:.0%})."
     )
     if rates["differ"]:
-        text += (
-            " So do not report the judge's pass rate as the true one. The command voirdire "
-            "estimate corrects it with a few labels; the manual's page estimate.md shows how."
-        )
+        text += " To report the true rate, use voirdire estimate (estimate.md in the manual)."
     return text
 
 
@@ -175,7 +179,7 @@ def _after_a_failure(result: Result, folder: Path, failed: list[str]) -> Step:
     details, parameters = result.details, result.parameters
     if details.get("is_logged"):
         return Step(
-            "Read the cases below. To try a trick or a fix, give the judge itself as --judge, "
+            "Read the cases in the report. To try a trick or a fix, give the judge itself as --judge, "
             "since a log cannot be asked anything new."
         )
     if result.study == "harden" and details.get("could_use_examples"):
