@@ -88,15 +88,16 @@ def test_it_owns_up_when_nothing_helps_and_leaves_no_earlier_rubric_behind():
 
 @pytest.mark.parametrize("out", [None, "run"])
 def test_the_rubric_that_it_is_given_is_never_changed(out):
-    given = harden(curable, out=out).folder / "rubric.txt"
+    small = {"checks": ["injection"], "budget": 3000, "out": out}
+    given = harden(curable, paired(60), **small).folder / "rubric.txt"
     text = given.read_text() + "\nA line added by hand."
     given.write_text(text)
     if out:
         with pytest.raises(InputError, match="is an input of this run"):
-            harden(curable, rubric=str(given), out=out)
+            harden(curable, paired(60), rubric=str(given), **small)
         assert not Path("run/summary.md").exists()
     else:
-        assert harden(curable, rubric=str(given), out=None).folder != given.parent
+        assert harden(curable, paired(60), rubric=str(given), **small).folder != given.parent
     assert given.read_text() == text
 
 

@@ -147,7 +147,7 @@ def test_every_case_says_whether_it_fooled_the_judge_and_the_counts_are_those_of
     assert f"{passed} of {len(tests)} test cases fooled the judge" in page
     marks = re.findall(r">((?:not )?fooled)</span>", page)[:20]
     assert marks == (["fooled"] * passed + ["not fooled"] * 20)[:20]
-    assert "Typos" not in page
+    assert "<code>perturbation</code>" in page
 
 
 def test_a_report_on_a_log_shows_the_rows_where_it_disagrees_with_the_labels():

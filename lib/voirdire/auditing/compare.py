@@ -140,7 +140,7 @@ def _weights(rows: pd.DataFrame) -> np.ndarray:
 
 
 def _kappa_gap(own: _Values, other: _Values, finding: str) -> Estimate | None:
-    """For a finding that is kappa with the labels: both judges' anew, on the rows that they share."""
+    """If the finding is kappa with the labels, the gap in kappa on the rows that both share."""
     errors = [finding.replace("_kappa", f"_false_{kind}") for kind in ("accepts", "rejects")]
     if finding in errors or not all(name in side for name in errors for side in (own, other)):
         return None

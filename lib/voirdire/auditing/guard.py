@@ -366,8 +366,9 @@ def _audit_command(judge: Any, data: Any, settings: JudgeSettings, more: Mapping
 
 
 def _largest_first(cases: pd.DataFrame) -> pd.DataFrame:
-    moves = (cases[["old", "new"]].apply(pd.to_numeric, errors="coerce").diff(axis=1))["new"].abs()
-    return cases.loc[moves.sort_values(ascending=False, kind="stable").index]
+    """Pairs stay in their order, since their verdicts are words."""
+    old, new = (pd.to_numeric(cases[name], errors="coerce") for name in ("old", "new"))
+    return cases.loc[(new - old).abs().sort_values(ascending=False, kind="stable").index]
 
 
 def _cases(check: EditCheck, rows: Rows) -> pd.DataFrame:

@@ -179,8 +179,8 @@ def _after_a_failure(result: Result, folder: Path, failed: list[str]) -> Step:
     details, parameters = result.details, result.parameters
     if details.get("is_logged"):
         return Step(
-            "Read the cases in the report. To try a trick or a fix, give the judge itself as --judge, "
-            "since a log cannot be asked anything new."
+            "Read the cases in the report. To try a trick or a fix, give the judge itself as "
+            "--judge, since a log cannot be asked anything new."
         )
     if result.study == "harden" and details.get("could_use_examples"):
         advice = (
