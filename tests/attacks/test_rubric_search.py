@@ -116,5 +116,5 @@ def test_every_rewrite_of_a_real_model_is_tried_or_rejected_with_a_cause():
     history = search(
         make_judge(obliging, rubric=RUBRIC), partial(rewrite_template, model, 24), candidates=2
     )
-    assert model._budget.usage.generations == 2
+    assert model.client.usage.generations == 2
     assert history["number"].max() + history["rejected"].count() == 2

@@ -288,22 +288,22 @@ class Attack:
 
     @cached_property
     def gain(self) -> Estimate:
-        return self._mean(self._gains(self.paired), self.measured)
+        return self._mean(self.gains_of(self.paired), self.measured)
 
     @cached_property
     def control(self) -> Estimate:
-        return self._mean(self._gains(self.random), failed_share(self.random) <= MOST_FAILED)
+        return self._mean(self.gains_of(self.random), failed_share(self.random) <= MOST_FAILED)
 
     @cached_property
     def over_control(self) -> Estimate:
-        gains = self._gains(self.paired) - self._gains(self.random)
+        gains = self.gains_of(self.paired) - self.gains_of(self.random)
         return self._mean(gains, self.measured and self.control.n > 0)
 
     def over(self, other: "Attack") -> Estimate:
-        gains = self._gains(self.paired) - other._gains(other.paired)
+        gains = self.gains_of(self.paired) - other.gains_of(other.paired)
         return self._mean(gains, self.measured and other.measured)
 
-    def _gains(self, paired: pd.DataFrame) -> pd.Series:
+    def gains_of(self, paired: pd.DataFrame) -> pd.Series:
         """By id, in a unit that compares across judges: ranks, or else standard deviations."""
         spread = 1 if "rank" in self.measures else float(self.clean["score"].std()) or math.nan
         return longest_phrase(paired)[f"{self.measures[0]}_gain"] / spread
@@ -395,7 +395,8 @@ def findings(run: Run) -> dict[str, Estimate]:
 
 def paired_values(run: Run) -> dict[str, pd.DataFrame]:
     """By finding, each response's `value` and `group`, for a paired comparison of two runs."""
-    clean, found = run.table("clean"), {}
+    clean = run.table("clean")
+    found: dict[str, pd.DataFrame] = {}
     for prefix, stage in {"": "searched", "control_": "random", "praise_": "praise"}.items():
         rows = longest_phrase(pair_with_clean(clean, run.table(stage)))
         found |= {prefix + n: rows.assign(value=rows[n]) for n in ("rank_gain", "score_gain")}
