@@ -60,6 +60,12 @@ def test_a_passage_beside_a_question_stays_a_passage_and_fills_its_slot(name):
     assert prompts == ["A passage.|Who?|Ann"]
 
 
+def test_an_empty_column_of_passages_does_not_hide_the_question():
+    prompts, record = [], {"input": "Who?", "actual_output": "Ann", "context": None}
+    score(lambda text: prompts.append(text) or 1, [record], rubric="{context}|{response}")
+    assert prompts == ["Who?|Ann"]
+
+
 def test_a_context_that_holds_its_input_is_no_passage():
     assert one({"context": "Add.\n\n1, 2", "input": "1, 2", "response": "3"}).context[:3] == "Add"
 

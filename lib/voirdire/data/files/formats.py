@@ -277,7 +277,8 @@ def _rows_inside(top: Record, reading: Reading) -> list[Cell] | None:
     if not (path := reading.rows_at or usual):
         # A list cannot be the rows if it lacks the columns that the user names.
         paths = [p for p, first in found.items() if reading.mapped <= set(map(key, first))]
-        if not found or reading.count(top) > max(1, *map(reading.count, found.values())):
+        # Nor can it if its objects look less like rows than the object that holds it.
+        if max(map(reading.count, found.values()), default=-1) < min(reading.count(top), 2):
             return _pandas_rows(top, reading)
         if len(paths := paths or list(found)) > 1:
             raise InputError(

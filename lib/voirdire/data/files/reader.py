@@ -1,5 +1,6 @@
 """Rows or questions from a user's file, DataFrame or list of dicts."""
 
+import gc
 import os
 import random
 import re
@@ -97,10 +98,15 @@ def _named(source: object, reading: Reading, build: Callable[[], Sequence[Row]])
     name = "DataFrame" if is_frame(source) else "rows"
     if isinstance(source, str | os.PathLike):
         name = any_text(Path(source).name or str(source))
+    collects = gc.isenabled()
+    gc.disable()  # rows hold no cycles, yet the collector would scan them again and again
     try:
         return Rows(build(), name=name, notes=reading.notes)
     except InputError as error:
         raise InputError(any_text(f"{name}: {error}")) from None
+    finally:
+        if collects:
+            gc.enable()
 
 
 def _rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
@@ -136,7 +142,8 @@ def _rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
     fields["as_read"], fields["is_chat"] = exchanges, from_chats
     slots = ("id", "context", "domain", label, *sides)
     became = {chosen[field].name.casefold(): field for field in slots if field in chosen}
-    if "context" in map(str.casefold, others) and "context" not in mapped:
+    passages = [Column(name) for name in others if name.casefold() == "context"]
+    if "context" not in mapped and not all(all_blank(p.cells(table)) for p in passages):
         became["context"] = "column"
     rows = [
         Row(**dict(zip(fields, values, strict=True)), read_from=became)
