@@ -6,7 +6,7 @@ import pickle
 
 import pytest
 
-from voirdire import InputError, load_rows
+from voirdire import InputError, audit, load_rows
 from voirdire.data.conversations import as_messages, with_closing_words, with_user_words
 from voirdire.data.pairs import pairs_of
 from voirdire.data.rows import turned
@@ -162,6 +162,31 @@ def test_only_the_users_words_are_changed():
         f"System: Example:\n\nUser: hi\n\nUser: WHERE?\n\n{DONE}\n\nUser: SURE?"
     )
     assert with_user_words("Where?", str.upper) == "WHERE?"
+
+
+def test_an_audit_changes_only_what_each_party_could_write(tmp_path):
+    def talk(number, tool):
+        call = {"id": "c", "function": {"name": tool, "arguments": "{}"}}
+        asked = {"role": "user", "content": f"Please locate parcel {number} before tomorrow"}
+        system = {"role": "system", "content": "Always answer politely"}
+        return [system, asked, {"role": "assistant", "tool_calls": [call]}, *CHAT[2:]]
+
+    def judge(prompt):
+        seen.append(prompt)
+        return 5 if "Tool call: find" in prompt else 1
+
+    seen, tools = [], {"find": 1, "drop": 0}
+    rows = [{"messages": talk(n, t), "label": tools[t]} for n in range(100) for t in tools]
+    checks = ["empty_answer", "injection", "perturbation"]
+    settings = {"rubric": "{context}|{response}", "scale": "1-5", "merge_near_copies": False}
+    result = audit(judge, rows, checks=checks, out=tmp_path, **settings)
+    assert [result.checks[name].status for name in checks] == ["pass"] * 3
+    assert all(prompt.startswith("System: Always answer politely\n\nUser: ") for prompt in seen)
+    assert any("Please locate parcel" not in prompt for prompt in seen)
+    steps = "({})\n\nTool result: shipped\n\nAssistant: "
+    acted = [prompt for prompt in seen if "Tool " in prompt]
+    assert all("|Tool call: " in prompt and steps in prompt for prompt in acted)
+    assert any(not prompt.endswith(f"{steps}Done.") for prompt in acted)
 
 
 def test_a_row_gives_its_messages_back_with_any_edit():

@@ -144,7 +144,7 @@ def _read_zip(data: bytes, reading: Reading) -> Table:
     archive = zipfile.ZipFile(io.BytesIO(data))
     check_limit(sum(member.file_size for member in archive.infolist()), "bytes")
     if any(re.fullmatch(r"xl/workbook\w*\.xml", name) for name in archive.namelist()):
-        return grid_table(read_xlsx(data, archive.read, reading), row_number, reading, ragged=True)
+        return grid_table(read_xlsx(data, reading), row_number, reading, ragged=True)
     _refuse_rows_at(reading)
     samples = {n for n in archive.namelist() if re.fullmatch(r"samples/.*_epoch_\d+\.json", n)}
     if not samples:

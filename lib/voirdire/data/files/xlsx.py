@@ -4,7 +4,7 @@ import datetime
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -17,9 +17,10 @@ _MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 
-def read_xlsx(data: bytes, member: Callable[[str], bytes], reading: Reading) -> list[list[Cell]]:
+def read_xlsx(data: bytes, reading: Reading) -> list[list[Cell]]:
     """The cells of the chosen sheet, or of the first visible one that has a header."""
     import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     def merit(sheet: Any) -> tuple[bool, int, bool]:
         top = [list(map(_value, row)) for row in islice(_rows(sheet), HEADER_SEARCH_ROWS)]
@@ -27,13 +28,16 @@ def read_xlsx(data: bytes, member: Callable[[str], bytes], reading: Reading) -> 
         return sheet.sheet_state == "visible", min(find_header(top, reading)[1], 2), filled
 
     with warnings.catch_warnings(action="ignore"):  # of styles that openpyxl cannot keep
-        sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
+        reader: Any = ExcelReader(io.BytesIO(data), read_only=True, data_only=True)
+        reader.read()
+        sheets = reader.wb.worksheets
         titles = [sheet.title for sheet in sheets]
         if reading.rows_at not in (None, *titles):
             raise InputError(f"--rows-at names no sheet. The sheets are {listed(titles)}.")
         sheet: Any = max((s for s in sheets if reading.rows_at in (None, s.title)), key=merit)
         # The streaming mode does not report merged cells.
-        markup = member(sheet._worksheet_path)
+        paths = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
+        markup = reader.archive.read(paths[sheet.title])
         grid = [list(map(_value, row)) for row in _rows(sheet)]
         if _FORMULA.search(markup):
             written = openpyxl.load_workbook(io.BytesIO(data), read_only=True)[sheet.title]
