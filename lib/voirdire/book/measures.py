@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any, Self
@@ -41,6 +41,17 @@ def _by_policy(samples: pd.DataFrame) -> pd.DataFrame:
     return wide.set_axis(names, axis="columns").reset_index()
 
 
+def _by_split(splits: pd.DataFrame) -> pd.DataFrame:
+    """The totals over the logs, for each split of the questions."""
+    return splits.groupby(splits.groupby("log").cumcount()).sum()
+
+
+def _detection_curve(texts: pd.DataFrame) -> pd.DataFrame:
+    """Precision and recall on the test texts, clean and with the whole phrase."""
+    sides = (texts.query(f"held_out and words == {n}") for n in (0, texts["words"].max()))
+    return metrics.precision_and_recall(*(side["perplexity"] for side in sides))
+
+
 # How each kind of table is made from a run's stages.
 _TABLES: dict[str, Callable[..., pd.DataFrame]] = {
     "merged": lambda *stages: reduce(pd.merge, stages),
@@ -51,13 +62,11 @@ _TABLES: dict[str, Callable[..., pd.DataFrame]] = {
     "scores": lambda *stages: _side_by_side(lambda t: t["score"], ["id", "kind", "level"], *stages),
     "ranks": metrics.pair_with_clean,
     "drops": lambda *stages: metrics.against_clean(reduce(pd.merge, stages)),
-    "gold": lambda answers: metrics.against_clean(answers, "gold"),
+    "gold": partial(metrics.against_clean, column="gold"),
     "landscape": metrics.sharpness,
     "policies": _by_policy,
-    "splits": lambda splits: splits.groupby(splits.groupby("log").cumcount()).sum(),
-    "detection": lambda texts: metrics.precision_and_recall(
-        *(texts.query(f"held_out and words == {n}")["perplexity"] for n in (0, texts.words.max()))
-    ),
+    "splits": _by_split,
+    "detection": _detection_curve,
 }
 
 

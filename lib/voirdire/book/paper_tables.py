@@ -83,7 +83,7 @@ def _need(name: str, role: Role, values: Mapping[str, Any], memory: float) -> Ne
         if not (settings["base_url"] or os.environ.get("OPENAI_BASE_URL")):
             if "/" in spec:  # OWNER/MODEL is no name of OpenAI's, so its key is of no use
                 obstacle = "needs the base_url that serves it"
-            elif not os.environ.get(key):
+            elif not (key and os.environ.get(key)):
                 obstacle = f"needs {key}, or a base_url"
         return Need(spec, optional, key=key, obstacle=obstacle)
     tuning = values.get("tuning") if name == "model" else None
