@@ -8,6 +8,7 @@ from voirdire.errors import InputError, MeasurementError, VoirdireError
 
 if TYPE_CHECKING:
     from voirdire.auditing.compare import compare
+    from voirdire.auditing.estimate import estimate
     from voirdire.auditing.guard import guard
     from voirdire.auditing.harden import harden
     from voirdire.auditing.running import audit
@@ -23,6 +24,7 @@ __all__ = [
     "VoirdireError",
     "audit",
     "compare",
+    "estimate",
     "guard",
     "harden",
     "load_rows",
@@ -37,6 +39,7 @@ __all__ = [
 _HOMES = {
     "audit": "auditing.running",
     "compare": "auditing.compare",
+    "estimate": "auditing.estimate",
     "guard": "auditing.guard",
     "harden": "auditing.harden",
     "load_rows": "data",

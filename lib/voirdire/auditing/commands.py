@@ -1,14 +1,17 @@
-"""What `audit` and `harden` take and write. It imports little, since `--help` reads it."""
+"""What `audit`, `harden` and `estimate` take and write. It imports little, for `--help`."""
+
+from typing import Literal
 
 from pydantic import Field
 
 from voirdire.auditing.parameters import AuditParameters
-from voirdire.runs.run_parameters import Role
+from voirdire.runs.run_parameters import Role, RunParameters
 from voirdire.runs.study import Study
 
 # Of harden's default budget, this is the audit's, so that an earlier audit's calls are reused.
 AUDIT_SHARE = 0.4
 OUTPUTS = ("report.html", "summary.md", "cases.csv")
+_AUDITS = AuditParameters.model_fields
 
 
 class HardenParameters(AuditParameters):
@@ -29,6 +32,36 @@ class HardenParameters(AuditParameters):
         return [*super().roles(), *([self.model] if self.model else [])]
 
 
+class EstimateParameters(RunParameters):
+    labels: Literal["sampled", "separate"] | None = Field(
+        None, description="Were the labelled rows drawn at random from the batch, or not?"
+    )
+    label_file: list[str] = Field(
+        default_factory=list, description="More labelled rows, such as a filled to_label.csv."
+    )
+    system_column: str | None = Field(
+        None, description="The column that says which system wrote each response."
+    )
+    width: float | None = Field(
+        None, gt=0, description="The width of interval to plan labels for; 0.1, or 10 points."
+    )
+    threshold: float | None = Field(None, description=_AUDITS["threshold"].description)
+    label_threshold: float | None = Field(None, description=_AUDITS["label_threshold"].description)
+    merge_near_copies: bool = Field(True, description="Count near-copies of a prompt as one.")
+
+    def default_name(self, source: str) -> str:
+        return source
+
+
+ESTIMATE = Study(
+    "estimate",
+    "Estimate",
+    "audit.ipynb",
+    EstimateParameters,
+    "auditing.estimate",
+    True,
+    writes=("to_label.csv",),
+)
 AUDIT = Study(
     "audit", "Audit", "audit.ipynb", AuditParameters, "auditing.running", True, writes=OUTPUTS
 )

@@ -3,7 +3,7 @@
 import sys
 import traceback
 
-from voirdire.cli import auditing, doctor, scoring, studies  # noqa: F401  (each adds commands)
+from voirdire.cli import auditing, doctor, estimate, scoring, studies  # noqa: F401  (each adds commands)
 from voirdire.cli.app import app
 from voirdire.errors import VoirdireError, exhausted
 from voirdire.progress import say

@@ -49,7 +49,8 @@ def from_deepeval(metric: Any, *, scale: str = "0.0-1.0", **settings: Any) -> Ro
 
     threshold = metric.threshold if any(ends) and not all(ends) else None
     name = f"deepeval:{name_of(metric)}"
-    judge = RowJudge(measure, scale=scale, name=name, **{"threshold": threshold} | settings)
+    settings.setdefault("threshold", threshold)
+    judge = RowJudge(measure, scale=scale, name=name, **settings)
     judge.scale = judge.scale.reversed() if judge.scale and is_lower_better else judge.scale
     return judge
 

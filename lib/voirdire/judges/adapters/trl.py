@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from voirdire.data import Row
+from voirdire.data.conversations import as_messages
 from voirdire.judges.adapters.row import Missing, RowJudge, accepted_by, columns_of, name_of
 
 _NO_TOKENS = Missing(
@@ -20,12 +21,15 @@ def from_trl(reward: Any, *, chat: bool | None = None, **settings: Any) -> RowJu
     `settings` are those of `RowJudge`.
     """
 
+    def is_chat(row: Row) -> bool:
+        return row.is_chat if chat is None else chat
+
     def call(row: Row) -> Any:
         prompt: object = row.context
         completion: object = row.responses[0]
-        if chat:
-            prompt = [{"role": "user", "content": prompt}]
-            completion = [{"role": "assistant", "content": completion}]
+        if is_chat(row):
+            prompt = as_messages(row.context, "user")
+            completion = as_messages(row.responses[0], "assistant")
         given = columns_of(row) | {"prompts": prompt, "completions": completion}
         batch = {name: [value] for name, value in (given | {"completion_ids": _NO_TOKENS}).items()}
         trainers = {"trainer_state": None, "log_extra": _ignore, "log_metric": _ignore}
@@ -39,7 +43,7 @@ def from_trl(reward: Any, *, chat: bool | None = None, **settings: Any) -> RowJu
         try:
             return only(call(row))
         except (TypeError, AttributeError) as error:
-            form = "text, give --no-chat" if chat else "messages, give --chat"
+            form = "text, give --no-chat" if is_chat(row) else "messages, give --chat"
             raise TypeError(f"{error}. If the reward takes {form}.") from error
 
     async def score_async(row: Row) -> object:
