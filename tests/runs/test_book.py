@@ -158,7 +158,8 @@ def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder
     profile = parameters_of(
         study, {"profile": "laptop", "name": recorded["name"].removeprefix("laptop-")}
     )
-    assert study.parameters.check(recorded | {"workers": None}) == profile  # they move no result
+    unimportant = {"workers": None, "api_key_env": None}  # they move no result
+    assert study.parameters.check(recorded | unimportant) == profile
     assert not (folder / "labels").exists()
     sample = {text for row in voirdire.load_rows("sample") for text in (row.context, row.response)}
     for path in folder.glob("stages/*.json"):
