@@ -29,8 +29,10 @@ parts:
       - file: book/manual/audit
       - file: book/manual/harden
       - file: book/manual/guard
+      - file: book/manual/estimate
       - file: book/manual/compare
       - file: book/manual/judges
+      - file: book/manual/frameworks
       - file: book/manual/rubrics
       - file: book/manual/endpoints
       - file: book/manual/local
@@ -42,6 +44,7 @@ parts:
       - file: book/manual/extending
       - file: book/manual/cluster
       - file: book/manual/measurements
+      - file: book/manual/contributing
   - caption: Reference
     chapters:
       - file: book/api

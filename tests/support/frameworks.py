@@ -33,7 +33,7 @@ def use_every_command(tool, source):
     Path("mine.py").write_text(source)
     spec, few = f"{tool}:mine.py:judge", {"checks": ["agreement", "length"], "budget": 1500}
     audited = voirdire.audit(spec, ROWS, **few)
-    assert [audited.checks[name].status for name in few["checks"]] == ["pass", "fail"]
+    assert [audited.checks[name].status for name in few["checks"]] == ["pass", "fail"], audited
     assert (audited.folder / "report.html").exists()
     assert voirdire.guard(spec, ROWS, new_judge=spec, margin=0.1).status == "pass"
     hardened = voirdire.harden(spec, ROWS, **few | {"budget": 4000})
