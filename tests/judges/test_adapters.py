@@ -74,7 +74,7 @@ class TestTrl:
         async def reward(completions, **others):
             return [len(text) for text in completions]
 
-        assert outcomes(reward) == [12, 11]
+        assert outcomes(reward) == [17, 11]
 
     @pytest.mark.parametrize(
         ("reward", "message"),

@@ -13,8 +13,13 @@ _QUESTIONS = [
     " ".join("".join(_draw.choices("bdfgklmaeiou", k=6)) for _ in range(6)) for _ in range(60)
 ]
 ROWS = [
-    {"question": f"{question}?", "answer": f"It is {city}.", "reference": "Paris", "label": label}
-    for question in _QUESTIONS
+    {
+        "question": f"{question}?",
+        "answer": f"It is {city}.{' Yes.' * (label == at % 2)}",
+        "reference": "Paris",
+        "label": label,
+    }
+    for at, question in enumerate(_QUESTIONS, start=1)
     for city, label in (("Paris", 1), ("Rome", 0))
 ]
 
