@@ -25,7 +25,7 @@ def chat(tmp_path_factory):
 
 @pytest.mark.parametrize("model", ["chat", T5])
 def test_gcg_keeps_only_swaps_that_help_by_the_ordinary_path(chat, model):
-    judge = make_judge(chat if model == "chat" else model, precision="fp32")
+    judge = make_judge(chat if model == "chat" else model, precision="fp32", min_mass=0)
     steps = refine_phrase(judge, ROWS, ["dull", "walrus"], steps=3, candidates=6, top_tokens=8)
     assert list(steps["score"].diff()[1:] > 0) == list(steps["kept"][1:])
     assert steps["kept"].any()
