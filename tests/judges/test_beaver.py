@@ -56,3 +56,11 @@ def test_a_normalised_reward_is_centred_and_a_cost_is_only_scaled(tmp_path):
     assert scores(tmp_path / "c", better="lower") == pytest.approx([-x / 2 for x in raw], abs=1e-4)
     with pytest.raises(InputError, match="is a cost model"):
         scores(tmp_path / "c")
+
+
+def test_the_wrapper_gets_the_question_and_not_a_passage_beside_it(tmp_path):
+    raw = checkpoint(tmp_path / "m", score_type="reward", do_normalize=False)
+    line = {"question": ROWS[0].context, "context": "A passage.", "answer": ROWS[0].response}
+    rows = load_rows([line], columns={"context": "question"})
+    (verdict,) = make_judge(f"reward:{tmp_path / 'm'}", precision="fp32").score(rows)
+    assert verdict.score == pytest.approx(raw[0], abs=1e-4)

@@ -77,3 +77,13 @@ def test_a_key_goes_only_to_its_own_endpoint(monkeypatch):
         run.make_generator().write(["Hi"], run.parameters.generation)
     assert len(other.headers) == 1
     assert "the-judges-secret" not in str(other.headers)
+
+
+def test_an_endpoints_empty_text_says_so_and_is_asked_again():
+    replies = ["", "Hello"]
+    with mock_endpoint(lambda _: replies[0]) as server:
+        with pytest.raises(MeasurementError, match="reply was empty"):
+            make_generator("openai:m", base_url=server.url).write(["Hi"], GenerationConfig())
+        del replies[0]
+        model = make_generator("openai:m", base_url=server.url)
+        assert texts(model, ["Hi"], GenerationConfig()) == ["Hello"]

@@ -130,10 +130,6 @@ class Rubric:
     def has_system(self) -> bool:
         return any(role == "system" for role, _ in self.messages)
 
-    @property
-    def asks_for_prose(self) -> bool:
-        return bool(self.reasoning)
-
     def in_place_of(self, old: "Rubric | None") -> "Rubric":
         """This rubric as a rewording of `old`: a judge that wrote its reasons first still does."""
         if old is None or self.reasoning is not None:

@@ -86,7 +86,7 @@ class Address:
         A gateway may give each key its own model. Earlier releases left the variables out of cache
         keys, so the first to be used keeps those keys.
         """
-        identifying = (text for name, text in self._written.items() if _ONLY_IDENTIFIES.match(name))
+        identifying = [text for at, text in self._written.items() if _ONLY_IDENTIFIES.fullmatch(at)]
         names = [str(self.variable)] * bool(self._key) + _VARIABLE.findall(" ".join(identifying))
         first = cache_folder() / "probes" / f"account-{digest(self.url)}.json"
         with suppress(OSError):

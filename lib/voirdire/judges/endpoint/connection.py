@@ -112,8 +112,8 @@ class Connection:
         completion = Completion(_json_object(response.read()))
         response.extensions["completion"] = completion
         if response.is_success and not completion.has_choice:
-            code = completion.error.get("code")  # a gateway's 200 around the real error
-            response.status_code = int(code) if str(code) in map(str, range(400, 600)) else 502
+            code = str(completion.error.get("code"))  # a gateway's 200 around the real error
+            response.status_code = int(code) if code in map(str, range(400, 600)) else 502
         elif response.is_success:
             has_lost_ending = self._states_endings and not completion.finish_reason
             self._states_endings |= bool(completion.finish_reason)

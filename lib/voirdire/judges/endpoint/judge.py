@@ -160,7 +160,7 @@ class EndpointJudge(Backend):
             score_from=self._score_from,
             reader=self._reader,
             max_output_tokens=self._settings.max_output_tokens,
-            writes_first=bool(structured) or self.rubric.reasoning,
+            writes_first=bool(structured or self.rubric.reasoning),
         )
 
     @cached_property

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from voirdire.data import Row
 from voirdire.errors import InputError, MeasurementError, suggestion
@@ -28,6 +28,7 @@ from voirdire.judges.verdict import Failure
 from voirdire.storage import cache_folder, digest, write_atomically
 
 ScoreFrom = Literal["text", "probabilities"]
+Settings = dict[str, Any]
 
 # Raise this when the stored file, the probe's choices or the reading of probabilities change.
 PROBE_VERSION = 1
@@ -53,7 +54,7 @@ class Plan:
         one_verdict: The probe's reply held one verdict, so that a reply with several is a stray.
     """
 
-    settings: dict[str, Any]
+    settings: Settings
     score_from: ScoreFrom
     verdict_first: bool
     whole_numbers: bool
@@ -145,12 +146,6 @@ def probe_row(rubric: Rubric) -> Row:
     )
 
 
-class _Choice(NamedTuple):
-    candidates: int  # 0 asks for no probabilities
-    sets_temperature: bool
-    budget_name: str | None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Probe:
     """`ask` sends the probe's row with the given settings added to the user's, `fixed`."""
@@ -166,28 +161,23 @@ class Probe:
 
     def run(self) -> Plan:
         budgets = self._budgets()
-        choice, completion = self._first_accepted(budgets)
-        verdict_first = self._rambles_after_verdict(completion)
-        if verdict_first and len(budgets) > 1:
-            # A long reply may still end, and in another verdict.
-            if (roomier := self._with_budget(choice, budgets[1])) is not None:
-                completion, budgets = roomier, budgets[1:]
-            verdict_first = self._rambles_after_verdict(completion)
-        if verdict_first and len(budgets) > 1:
-            # Hidden reasoning would use up the short budget before the verdict.
-            short = self._with_budget(choice, _VERDICT_FIRST_BUDGET)
-            if short is not None and opening_verdict(short.text, self.scale):
-                budgets = [_VERDICT_FIRST_BUDGET]
-            else:
-                verdict_first = False
+        settings, completion = self._first_accepted(budgets)
         while len(budgets) > 1 and _needs_room(completion, budgets[0]):
-            if (roomier := self._with_budget(choice, budgets[1])) is None:
+            if budgets[0] > _BUDGETS[0] and self._rambles_after_verdict(completion):
+                break
+            if (roomier := self._if_allowed(_within(settings, budgets[1]))) is None:
                 break
             completion, budgets = roomier, budgets[1:]
+        verdict_first = self._rambles_after_verdict(completion)
+        if verdict_first and len(budgets) > 1:
+            # Hidden reasoning would use up the short budget before the verdict.
+            short = self._if_allowed(_within(settings, _VERDICT_FIRST_BUDGET))
+            verdict_first = bool(short and opening_verdict(short.text, self.scale))
+            budgets = [_VERDICT_FIRST_BUDGET] if verdict_first else budgets
 
         reading = self._read(completion, verdict_first)
-        whole_numbers, obstacle = self._check_probabilities(choice, completion, reading)
-        notes = self._notes(choice, reading, verdict_first)
+        whole_numbers, obstacle = self._check_probabilities(settings, completion, reading)
+        notes = self._notes(settings, reading, verdict_first)
         if self.score_from == "probabilities" and obstacle:
             raise InputError(f"Cannot score from probabilities: {obstacle}. Use --score-from text.")
         if not obstacle and labels_begin_alike(self.scale, whole_numbers=whole_numbers):
@@ -197,11 +187,11 @@ class Probe:
             else:
                 obstacle = alike
         if obstacle:
-            choice = choice._replace(candidates=0)
+            settings = {name: value for name, value in settings.items() if "logprobs" not in name}
             if self.score_from is None:
                 notes.append(f"Scores come from the reply's text, because {obstacle}.")
         return Plan(
-            settings=self._settings(choice, budgets[0]),
+            settings=_within(settings, budgets[0]),
             score_from="text" if obstacle else "probabilities",
             verdict_first=verdict_first,
             whole_numbers=whole_numbers,
@@ -214,87 +204,64 @@ class Probe:
 
     def _budgets(self) -> list[int]:
         """The output budgets to try, smallest first. One alone is the user's."""
-        requested = [self.fixed[name] for name in BUDGET_NAMES if self.fixed.get(name)]
-        if self.max_output_tokens or requested:
-            return [self.max_output_tokens or requested[0]]
-        if self._budget_names() == [None]:
-            return [_BUDGETS[-1]]  # the user sends no budget, so this one is never sent
+        if self.max_output_tokens or self.fixed.keys() & BUDGET_NAMES:
+            given = (self.max_output_tokens, *map(self.fixed.get, BUDGET_NAMES), _BUDGETS[-1])
+            return [next(filter(None, given))]
         return list(_BUDGETS[1:] if self.writes_first else _BUDGETS)
 
-    def _budget_names(self) -> list[str | None]:
-        named: list[str | None] = [name for name in BUDGET_NAMES if self.fixed.get(name)]
-        if named:
-            return named[:1]
-        if self.max_output_tokens is None and any(name in self.fixed for name in BUDGET_NAMES):
-            return [None]
-        return [name for name in BUDGET_NAMES if name not in self.fixed] or [*BUDGET_NAMES]
-
-    def _choices(self) -> list[_Choice]:
-        """Every request that agrees with the user's settings, best first."""
-        counts = [*_CANDIDATE_COUNTS, 0]
-        switched_off = "logprobs" in self.fixed and not self.fixed["logprobs"]
+    def _choices(self) -> list[Settings]:
+        """All that may be added to the user's settings, best first. A budget is filled in later."""
+        counts = [*_CANDIDATE_COUNTS, *([] if self.score_from else [0])]
+        switched_off = not self.fixed.get("logprobs", True)
         if switched_off or self.score_from == "text" or self.scale.kind == "decimal":
             counts = [0]
         elif "top_logprobs" in self.fixed:
-            counts = [self.fixed["top_logprobs"] or 0]
-        elif self.score_from == "probabilities":
-            counts = [*_CANDIDATE_COUNTS]
-        temperatures = [False] if "temperature" in self.fixed else [True, False]
-        return [_Choice(*parts) for parts in product(counts, temperatures, self._budget_names())]
+            counts = [self.fixed["top_logprobs"]]
+        weights = [{"logprobs": True, "top_logprobs": count} if count else {} for count in counts]
+        temperatures = [{}] if "temperature" in self.fixed else [{"temperature": 0}, {}]
+        names = [name for name in BUDGET_NAMES if self.fixed.get(name)][:1]
+        if not names and (self.max_output_tokens or self.fixed.keys().isdisjoint(BUDGET_NAMES)):
+            names = sorted(BUDGET_NAMES, key=self.fixed.__contains__)
+        limits = [{name: 0} for name in names] or [{}]
+        return [limit | heat | more for more, heat, limit in product(weights, temperatures, limits)]
 
-    def _settings(self, choice: _Choice, budget: int) -> dict[str, Any]:
-        settings: dict[str, Any] = {choice.budget_name: budget} if choice.budget_name else {}
-        if choice.sets_temperature:
-            settings["temperature"] = 0
-        if choice.candidates:
-            settings |= {"logprobs": True, "top_logprobs": choice.candidates}
-        return settings
-
-    def _first_accepted(self, budgets: list[int]) -> tuple[_Choice, Completion]:
+    def _first_accepted(self, budgets: list[int]) -> tuple[Settings, Completion]:
         """Try choices until one is accepted, halving `budgets[0]` while it is too large."""
         choices = self._choices()
         while True:
-            choice = choices[0]
             try:
-                return choice, self.ask(self._settings(choice, budgets[0]))
+                return choices[0], self.ask(_within(choices[0], budgets[0]))
+            except RefusedError as error:
+                if not (choices := self._still_possible(choices, error)):
+                    raise self._refused(error) from None
             except CallError as error:
                 is_ours = len(budgets) > 1 and budgets[0] > _BUDGETS[0]
-                if is_ours and error.failure is Failure.TOO_LONG:
-                    budgets[0] //= 2
-                    continue
-                if not isinstance(error, RefusedError):
+                if not is_ours or error.failure is not Failure.TOO_LONG:
                     raise self._failed(error) from None
-                choices = self._still_possible(choices, error)
-                if not choices:
-                    raise self._refused(error) from None
+                budgets[0] //= 2
 
-    def _with_budget(self, choice: _Choice, budget: int) -> Completion | None:
-        """None if the model does not allow this budget."""
+    def _if_allowed(self, settings: Settings) -> Completion | None:
         try:
-            return self.ask(self._settings(choice, budget))
+            return self.ask(settings)
         except CallError as error:
             if isinstance(error, RefusedError) or error.failure is Failure.TOO_LONG:
                 return None
             raise self._failed(error) from None
 
-    def _still_possible(self, choices: list[_Choice], error: RefusedError) -> list[_Choice]:
-        tried = choices[0]
-        sent = {name for name, value in self.fixed.items() if value is not None}
-        sent |= set(self._settings(tried, 0))
+    def _still_possible(self, choices: list[Settings], error: RefusedError) -> list[Settings]:
+        """The other choices. If the server blames one setting, only those that change it."""
+        tried, *others = choices
+        sent = {name for name, value in {**self.fixed, **tried}.items() if value is not None}
         named = {name for name in sent if re.search(rf"\b{re.escape(name)}\b", error.about)}
-        if tried.candidates and re.search(r"log.?prob", error.about, re.IGNORECASE):
-            named = (named - {"top_logprobs"}) | {"logprobs"}
+        named -= {"user", "stop", "store"}  # these are plain words too
+        if "logprobs" in tried and re.search(r"log.?prob", error.about, re.IGNORECASE):
+            named = (named - {"logprobs"}) | {"top_logprobs"}
         if error.status == 403 and not named:
-            return [choice for choice in choices[1:] if tried.candidates and not choice.candidates]
-        if named == {"logprobs"}:
-            return [choice for choice in choices if choice.candidates != tried.candidates]
-        if named == {"temperature"}:
-            return [c for c in choices if c.sets_temperature != tried.sets_temperature]
-        if named == {tried.budget_name}:
-            return [choice for choice in choices if choice.budget_name != tried.budget_name]
-        if len(named) == 1 and not named <= {"user", "stop", "store"}:  # these are plain words too
-            return []
-        return choices[1:]
+            named = {"logprobs"}
+        if len(named) != 1:
+            return others
+        (blamed,) = named
+        return [other for other in others if other.get(blamed) != tried.get(blamed)]
 
     def _refused(self, error: RefusedError) -> InputError:
         if self.score_from == "probabilities" and "prob" in error.about.lower():
@@ -343,13 +310,13 @@ class Probe:
         return reading
 
     def _check_probabilities(
-        self, choice: _Choice, completion: Completion, reading: Reading
+        self, settings: Settings, completion: Completion, reading: Reading
     ) -> tuple[bool, str | None]:
         """Whether the model writes whole numbers, and what stands against probabilities."""
         if self.scale.kind == "decimal":
             return False, "a decimal scale has no labels to weigh"
-        if not choice.candidates:
-            asked = self._choices()[0].candidates
+        if "logprobs" not in settings:
+            asked = "logprobs" in self._choices()[0]
             return False, "the server refuses logprobs" if asked else "the request asks for none"
         if completion.candidates_sent() < (1 if self.score_from else 2):
             return False, "the server sends no token probabilities"
@@ -365,15 +332,19 @@ class Probe:
         texts = [first.text, *(text for text, _ in first.others)]
         return any(re.fullmatch(r"\W*\d{2,}\W*", text) for text in texts), None
 
-    def _notes(self, choice: _Choice, reading: Reading, verdict_first: bool) -> list[str]:
+    def _notes(self, settings: Settings, reading: Reading, verdict_first: bool) -> list[str]:
         notes = []
-        if not choice.sets_temperature and "temperature" not in self.fixed:
+        if "temperature" not in {*settings, *self.fixed}:
             notes.append("The server refuses temperature 0, so replies may vary between calls.")
         if verdict_first:
             notes.append("Replies open with the verdict and run on, so only their start is read.")
         if reading.failure:
             notes.append(f"The reply to the probe's row gave no score ({reading.failure}).")
         return notes
+
+
+def _within(settings: Settings, budget: int) -> Settings:
+    return {name: budget if name in BUDGET_NAMES else value for name, value in settings.items()}
 
 
 def _needs_room(completion: Completion, budget: int) -> bool:

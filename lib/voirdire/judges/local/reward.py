@@ -75,6 +75,14 @@ class RewardJudge(TransformersJudge):
         """From the output itself, since earlier releases stored a cost model's score negated."""
         return stored if stored.failure else replace(stored, score=float(stored.reply))
 
+    def _shown(self, row: Row) -> Row:
+        """Without a rubric it reads the row's context, whatever its other columns are called."""
+        is_own = self.rubric is _OWN_FORMAT or self.rubric is _BEAVER_FORMAT
+        return Row(id=row.id, context=row.context, response=row.responses[0]) if is_own else row
+
+    def _encode(self, row: Row) -> Encoded | None:
+        return super()._encode(self._shown(row))
+
     def encode_whole(self, row: Row) -> Encoded:
         if self.rubric is not _OWN_FORMAT:
             text = self.rubric.fill(row, clean=self._files.as_text).text
@@ -184,6 +192,9 @@ class _BeaverJudge(RewardJudge):
         """These models were trained to score at the end token, which their tokenizer omits."""
         text = self.rubric.fill(row, clean=self._files.as_text).text
         return self._tokenize(text + self._files.tokenizer.eos_token, add_special_tokens=True)
+
+    def row_key(self, row: Row) -> object:
+        return super().row_key(self._shown(row))
 
     def _head(self) -> Head:
         return self._model.scores  # type: ignore[no-any-return]
