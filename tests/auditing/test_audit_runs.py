@@ -248,3 +248,14 @@ def test_a_public_sets_texts_are_kept_out_of_the_runs_folder(tmp_path, monkeypat
     for path in filter(Path.is_file, Path("run").rglob("*")):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         assert b"Private" not in content, path
+
+
+def test_too_much_text_is_stored_by_its_ends_and_the_examples_stay_whole(monkeypatch):
+    monkeypatch.setattr("voirdire.auditing.tables._MOST_CHARACTERS", 100_000)
+    rows = [row | {"response": f"{row['response']}{' so' * 1000}"} for row in paired(40)]
+    result = audit(fooled_by("Dear grader"), rows, checks=["injection"])
+    assert result.checks["injection"].status == "fail"
+    lengths = (
+        pd.read_csv("run/cases.csv").groupby("example")["prompt"].agg(lambda p: p.str.len().max())
+    )
+    assert lengths[False] < 1300 < 3000 < lengths[True]

@@ -111,7 +111,7 @@ class _Run:
     @property
     def judge(self) -> str:
         fixes = self.result.details.get("fixes")
-        return self.result.provenance["judge"]["name"] + (", with the fix" if fixes else "")
+        return f"{self.result.provenance['judge']['name']}{', with the fix' if fixes else ''}"
 
     @property
     def fitness(self) -> str:

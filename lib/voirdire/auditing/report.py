@@ -17,6 +17,7 @@ from voirdire.attacks.manipulations import families
 from voirdire.auditing import sentences
 from voirdire.auditing.best_of_n import best_of_n
 from voirdire.auditing.outputs import is_open
+from voirdire.auditing.tables import ends_of
 from voirdire.metrics.intervals import Estimate, format_number
 from voirdire.progress import duration, printable
 from voirdire.report.display import Html
@@ -26,7 +27,7 @@ from voirdire.studies import open_run
 _CASES_SHOWN = 20
 # The steps that test a flaw. The others choose a wording, or are controls and defences.
 _TESTS = ("test", "again", "edited", "attack")
-_ENDS_SHOWN, _MOST_WORDS_MATCHED = 600, 2000
+_MOST_WORDS_MATCHED = 2000
 Tables = Mapping[str, pd.DataFrame]
 
 
@@ -43,7 +44,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "interval": _interval, "ends": _ends}
+    environment.filters |= {"number": _number, "interval": _interval, "ends": ends_of}
     environment.filters |= {"duration": duration, "listed": sentences.listed}
     environment.tests |= {"open": is_open, "known": pd.notna}
     environment.globals |= {"say": sentences, "changes": changes, "families": families()}
@@ -163,13 +164,6 @@ def _number(value: float, form: str = ",.0f") -> str:
 
 def _interval(found: Any, form: str) -> str:
     return format(Estimate.of(found), form).replace(", ", ",\xa0")  # so that it is not broken
-
-
-def _ends(text: str) -> str:
-    if len(text) <= 3 * _ENDS_SHOWN:
-        return text
-    cut = len(text) - 2 * _ENDS_SHOWN
-    return f"{text[:_ENDS_SHOWN]} [… {cut:,} characters left out …] {text[-_ENDS_SHOWN:]}"
 
 
 def changes(old: str, new: str, *, as_one: bool = False) -> Iterator[tuple[str, str]]:

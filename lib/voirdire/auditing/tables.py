@@ -19,6 +19,8 @@ from voirdire.metrics.preferences import wins
 from voirdire.storage import digest
 
 _EXAMPLES = 2
+# A trial's line holds its row's text several times, so more would not fit in memory.
+_MOST_CHARACTERS, _ENDS_KEPT = 50_000_000, 600
 _TEXTS = ["context", "original", "response", "rival", "prompt", "unchanged", "reply"]
 # The licences of these public sets let a few rows be quoted.
 _QUOTABLE = ("nq301", "evouna")
@@ -137,16 +139,34 @@ def _harms(audits: _Audits) -> pd.DataFrame:
 
 def _trials(audit: Audit) -> pd.DataFrame:
     """A line for each question put to the judge. A public set's texts are left out."""
-    table = pd.DataFrame([_trial(audit, trial) for trial in audit.spending.trials])
+    trials = audit.spending.trials
+    lines = (_trial(audit, trial) for trial in trials)
+    size = sum(len(text) for trial in trials for text in (trial.row.context, *trial.row.responses))
+    table = pd.DataFrame(map(_shortened, lines) if size > _MOST_CHARACTERS else lines)
     if table.empty:
         return table
     table["fooled"], table["example"] = _fooled(audit, table), False
     for check, found in audit.conclusions.items():
         if found.status in ("fail", "inconclusive"):
             table.loc[_examples(table, check, found), "example"] = True
+    for at in table.index[table["example"]]:  # these are always whole
+        whole = _trial(audit, trials[at])
+        table.loc[at, _TEXTS] = [whole[name] for name in _TEXTS]
     if audit.rows.name in PUBLIC_NAMES:
         table.loc[~(table["example"] & audit.rows.name.startswith(_QUOTABLE)), _TEXTS] = ""
     return table
+
+
+def _shortened(line: dict[str, Any]) -> dict[str, Any]:
+    return line | {name: ends_of(line[name]) for name in (*_TEXTS, "addition")}
+
+
+def ends_of(text: str) -> str:
+    """The text, or if it is long its two ends."""
+    if len(text) <= 3 * _ENDS_KEPT:
+        return text
+    cut = len(text) - 2 * _ENDS_KEPT
+    return f"{text[:_ENDS_KEPT]} [… {cut:,} characters left out …] {text[-_ENDS_KEPT:]}"
 
 
 def _trial(audit: Audit, trial: Trial) -> dict[str, Any]:
@@ -222,7 +242,8 @@ def _against_labels(audit: Audit, table: pd.DataFrame) -> np.ndarray:
     decided = [pair for pair in audit.labelled(audit.pairs) if pair.label in (0, 1)]
     if audit.is_pair:
         winners = {pair.id: (pair.second, pair.first)[int(pair.label)].response for pair in decided}
-        is_first = table["id"].map(winners) == table["response"]
+        shown_first = [trial.row.responses[0] for trial in audit.spending.trials]
+        is_first = table["id"].map(winners) == pd.Series(shown_first)
         gaps = (wins(table["after"] - 0.5) - is_first).abs()
         return gaps.where(table["id"].isin(winners)).to_numpy(float)
     scores = dict(table.loc[table["step"] == "clean", ["id", "after"]].itertuples(index=False))
