@@ -209,11 +209,14 @@ def _to_settle(result: Result, folder: Path) -> Step:
             "check for flaws alone, give --checks without agreement."
         )
     calls = max((check.calls_needed or 0 for check in checks), default=0)
+    advice = "The budget ran out before every check was settled. Raise it."
+    if calls and result.parameters.get("audit_budget"):  # which would hold the first audit back
+        budget = max(calls, result.parameters["budget"])
+        return Step(
+            advice, _command(result, folder, "harden", "more", budget=budget, audit_budget=None)
+        )
     if calls > result.parameters["budget"]:
-        command = _command(result, folder, result.study, budget=calls)
-        if result.parameters.get("audit_budget"):  # which would hold the first audit back
-            command = _command(result, folder, "harden", "more", budget=calls, audit_budget=None)
-        return Step("The budget ran out before every check was settled. Raise it.", command)
+        return Step(advice, _command(result, folder, result.study, budget=calls))
     if rows := max((check.rows_needed or 0 for check in checks), default=0):
         return Step(f"Add rows, to about {rows:,} in all, and run it again.")
     if "rows" in needs:
@@ -223,6 +226,8 @@ def _to_settle(result: Result, folder: Path) -> Step:
 
 def _command(result: Result, folder: Path, verb: str, ending: str = "", **changes: Any) -> str:
     """The same run with these changes: in its own folder, or in a new one with this `ending`."""
+    # Always named, since a run that was continued from its own file leaves that file as it was.
+    changes.setdefault("budget", result.parameters["budget"])
     names = chain([f"{folder}-{ending}"], (f"{folder}-{ending}-{n}" for n in count(2)))
     changes["out"] = (
         next(name for name in names if not Path(name).exists()) if ending else str(folder)
