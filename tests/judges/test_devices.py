@@ -79,7 +79,7 @@ def test_packing_passes_its_check_and_matches_the_plain_path(toy, settings):
     assert str(layer.weight.device).startswith(settings["device"])
     assert reader.packs
     prompts = [tuple(tokens(f"{row.context} {row.response}")) for row in ROWS]
-    packed = dict(reader.read(prompts, Batches(1), 5, verdicts=len(prompts)))
+    packed = dict(reader.read(prompts, Batches(1), 5))
     for prompt in prompts:
         assert (packed[prompt] - reader.read_whole([prompt])[0]).std() < allowed(settings) / 2
         assert (packed[prompt].cpu() - toy[1](prompt)).std() < allowed(settings)

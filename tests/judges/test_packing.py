@@ -41,7 +41,7 @@ def tree(seed, count=12):
 
 
 def read(reader, prompts):
-    return dict(reader.read(prompts, Batches(3), None, verdicts=len(prompts)))
+    return dict(reader.read(prompts, Batches(3), None))
 
 
 @pytest.mark.parametrize(
