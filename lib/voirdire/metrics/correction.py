@@ -40,7 +40,8 @@ def _errors(values: pd.Series, groups: pd.Series) -> pd.Series:
     known = values.dropna()
     prompts = groups[known.index].nunique()
     parts = (known - known.mean()) / len(known) * math.sqrt(prompts / max(1, prompts - 1))
-    return parts.groupby(groups).sum().reindex(groups.unique(), fill_value=0.0)
+    by_prompt: pd.Series = parts.groupby(groups).sum()
+    return by_prompt.reindex(groups.unique(), fill_value=0.0)
 
 
 def _interval(value: float, variance: float, prompts: int, *, is_rate: bool) -> Estimate:
