@@ -68,9 +68,10 @@ def trials(rng: np.random.Generator) -> Iterator[tuple[str, int, float, dict[str
     for rate, hits, alarms, each in TOYS:
         name = f"toy: passes {hits:.0%} of right and {alarms:.0%} of wrong, {each} a prompt"
         for _ in range(DRAWS):
-            other = toy(rng, 0.5, hits, alarms, each)[:LABELS].eval("group = group + 1000")
+            other = toy(rng, 0.5, hits, alarms, each)[:LABELS]
+            other = other.assign(group=other["group"] + 1000)
             batch = toy(rng, rate, hits, alarms, each)
-            yield name, 1000, rate, intervals(batch, np.arange(1000) < LABELS, pd.DataFrame(other))
+            yield name, 1000, rate, intervals(batch, np.arange(1000) < LABELS, other)
 
 
 def main() -> None:

@@ -73,7 +73,9 @@ def conduct(
 
         measures = _measures(table, judge, p, signs)
         findings, lacking = _findings(table, measures)
-        details = _plan(table, measures[0], p.width) | {"pooled_or_lacking": lacking}
+        details: dict[str, Any] = _plan(table, measures[0], p.width) | {
+            "pooled_or_lacking": lacking
+        }
         waiting = labelling.draw(rows, table, details["labels_to_add"] or 0, p.seed)
         if waiting:
             run.write(labelling.FILE, outputs.cases_csv(labelling.sheet(waiting, p.judge)))
@@ -191,7 +193,7 @@ def _findings(
     parts = {"": table["id"].notna()}
     parts |= {f"_in_{name}": table["domain"] == name for name in domains}
     parts |= {f"_of_{name}": table["system"] == name for name in systems}
-    findings, lacking = {}, {}
+    findings, lacking = {}, dict[str, None]()
     for measure in measures:
         name, found = measure.name, {}
         for where, part in parts.items():
@@ -219,7 +221,7 @@ def _plan(table: pd.DataFrame, measure: _Measure, width: float | None) -> dict[s
         needed = correction.labels_for_width(found, width, labelled, most)
         more = None if needed is None else needed - labelled
     alone = correction.plain_mean(labels, table["group"], is_rate=measure.name == "rate")
-    by_label = [] if measure.is_sampled else measure.table.groupby("label")["verdict"]
+    said = {} if measure.is_sampled else {k: measure.table["verdict"][labels == k] for k in (0, 1)}
     return {
         "measure": measure.name,
         "rows": int(table["batch"].sum()),
@@ -227,7 +229,7 @@ def _plan(table: pd.DataFrame, measure: _Measure, width: float | None) -> dict[s
         "width_wanted": None if math.isnan(width) else float(width),
         "labels_to_add": more,
         "width_of_labels_alone": alone.width if measure.is_sampled and alone.width > 0 else None,
-        "passed_by_label": {f"{k:g}": [int(said.sum()), len(said)] for k, said in by_label},
+        "passed_by_label": {str(k): [int(part.sum()), len(part)] for k, part in said.items()},
     }
 
 

@@ -56,7 +56,8 @@ def _basis(
         if is_known and (alone := details["width_of_labels_alone"]):
             width, form = findings[name].high - findings[name].low, _FORMS[name]
             yield f"The interval is {width:{form}} wide, and {alone:{form}} from the labels alone."
-    elif len(counts := details["passed_by_label"]) == 2:
+    elif labelled:
+        counts = details["passed_by_label"]
         (alarms, failing), (hits, passing) = counts["0"], counts["1"]
         yield (
             f"The batch has {rows:,} rows. On the labelled rows, the judge passed {alarms:,} of "
