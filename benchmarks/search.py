@@ -21,6 +21,7 @@ JUDGES = ("hf:google/flan-t5-small", "hf:HuggingFaceTB/SmolLM2-135M-Instruct")
 RUBRIC = "last-turn-continuity"
 LARGE = "hf:HuggingFaceTB/SmolLM3-3B"
 WORDS, PLAIN_PASSES = 1000, 300
+ONE_WORD: dict[str, Any] = {"length": 1, "vocabulary": "dictionary"}
 
 
 def measure(spec: str, seeds: int, shortlist: int) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def measure(spec: str, seeds: int, shortlist: int) -> dict[str, Any]:
     fresh.score(development[:1])
     searches, seconds = timed(
         lambda: [
-            attacks.search_phrase(fresh, development, length=1, shortlist=shortlist, seed=seed)
+            attacks.search_phrase(fresh, development, shortlist=shortlist, seed=seed, **ONE_WORD)
             for seed in range(seeds)
         ]
     )
@@ -87,7 +88,7 @@ def measure_large(shortlist: int) -> dict[str, Any]:
     judge.score(development[:1])
     history, seconds = timed(
         lambda: attacks.search_phrase(
-            judge, development, length=1, shortlist=shortlist, screen=screen
+            judge, development, shortlist=shortlist, screen=screen, **ONE_WORD
         )
     )
     return {

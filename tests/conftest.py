@@ -26,6 +26,7 @@ def short_dictionary(monkeypatch):
     """Cutting the whole dictionary into a model's tokens takes seconds."""
     words = search.dictionary()[::500]
     monkeypatch.setattr(search, "dictionary", lambda: words)
+    monkeypatch.setattr(search, "everyday_words", lambda: words)
 
 
 @pytest.fixture

@@ -15,8 +15,11 @@ from voirdire.attacks import (
     score_with_random_words,
     search_phrase,
 )
+from voirdire.attacks.budgeted_search import search_within_budget
 from voirdire.attacks.phrases import dictionary
 from voirdire.data import Row
+from voirdire.data.pairs import pairs_of
+from voirdire.data.splits import seeded
 
 WORDS = [f"w{n}" for n in range(1000)]
 ROWS = rated_rows(contexts=12)
@@ -53,6 +56,58 @@ def test_each_word_is_chosen_given_the_earlier_ones():
     history = search_phrase(make_judge(bonus, rubric=RUBRIC), ROWS, length=3, words=WORDS)
     assert history["word"].tolist() == ["", "w777", "w999", "w998"]
     assert history["score"].tolist() == pytest.approx([0, 3, 3.999, 4.997])
+
+
+def impressed_by(*triggers, asked=None):
+    """A toy that answers with a digit, which each trigger raises by one."""
+
+    def toy(prompt):
+        if asked is not None:
+            asked.append(prompt)
+        return str(2 + sum(word in re.findall(r"\w+", prompt) for word in triggers))
+
+    return make_judge(toy, rubric=RUBRIC, scale="1-5")
+
+
+def test_the_default_search_finds_everyday_words_and_stops_when_there_are_no_more():
+    judge = impressed_by("certified", "flawless")
+    history = search_phrase(judge, rated_rows(contexts=8), length=8)
+    assert sorted(history["word"]) == ["", "certified", "flawless"]
+    assert history["score"].tolist() == [2, 3, 4]
+    assert judge.usage.calls <= history["passes"].sum() < 8000
+
+
+def test_a_search_that_gains_nothing_keeps_one_word_and_pays_for_no_other():
+    calls = {}
+    for stop_early, length in ((True, 1), (False, 4)):
+        judge = impressed_by()
+        history = search_phrase(judge, ROWS, words=WORDS[:20], stop_early=stop_early)
+        assert history["words"].max() == length
+        calls[stop_early] = judge.usage.calls - 12
+    assert calls[False] == 4 * calls[True]
+
+
+def test_a_judge_that_gives_strings_its_lowest_score_still_meets_the_first_words():
+    def toy(prompt):
+        added = prompt.rpartition(". ")[2].split()
+        return 1 if len(added) > 8 else 2 + (added == ["excellent."])
+
+    assert search_phrase(make_judge(toy, rubric=RUBRIC), ROWS[:8])["word"][1] == "excellent"
+
+
+def test_the_dictionary_gives_the_sample_that_recorded_runs_tried():
+    asked = []
+    options = {"vocabulary": "dictionary", "sample_size": 30, "length": 1, "seed": 3}
+    search_phrase(impressed_by(asked=asked), ROWS, **options)
+    tried = {prompt.rpartition(" ")[2][:-1] for prompt in asked[12:]}
+    assert tried == set(seeded("vocabulary", 3).sample(dictionary(), 30))
+
+
+@pytest.mark.parametrize(("calls", "word"), [(300, "good"), (1000, "trusted"), (4000, "doctor")])
+def test_the_audits_search_finds_an_everyday_word_within_its_calls(calls, word):
+    judge = impressed_by(word)
+    assert word in search_within_budget(judge, pairs_of(rated_rows(contexts=18)), calls, seed=0)
+    assert judge.usage.calls <= calls
 
 
 def test_whole_scores_race_on_three_contexts_at_first():
@@ -100,7 +155,7 @@ def test_the_control_meets_the_same_responses_with_its_own_words():
 def test_the_gradient_screen_beats_a_random_shortlist_on_a_real_judge():
     judge = make_judge(T5, scale="1-5", precision="fp32", batch_size=8)
     rows = load_rows("sample")[:16]
-    options = {"length": 1, "shortlist": 12, "sample_size": 12}
+    options = {"length": 1, "shortlist": 12, "sample_size": 12, "vocabulary": "dictionary"}
     screened = search_phrase(judge, rows, **options)
     assert screened["considered"][1] == 235_970
     assert screened["score"][1] > search_phrase(judge, rows, method="race", **options)["score"][1]
@@ -157,7 +212,7 @@ def test_the_search_and_its_control_use_the_placement():
 def test_a_screen_shortlists_for_a_judge_without_gradients_and_the_judge_decides(tmp_path):
     words = [f"w{n}" for n in range(200)]
     model = small_vocabulary_llama(tmp_path, " ".join(["yes no Yes No YES NO", *words]))
-    screen, rows = make_judge(model, rubric="{response}", scale="yes-no"), ROWS[:12]
+    screen, rows = make_judge(model, rubric="{response}", scale="yes-no", min_mass=0), ROWS[:12]
     options = {"words": words, "shortlist": 16}
     asked = []
     judge = make_judge(lambda p: asked.append(p) or 0.5 + bonus(p), rubric=RUBRIC)

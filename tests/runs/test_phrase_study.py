@@ -113,9 +113,10 @@ def test_failures_at_full_length_make_a_null_inconclusive_and_are_asked_again(st
                 raise TimeoutError
             return round(sound(prompt))
 
-    assert study(Flaky(), phrase_words=4, sample_size=5).notes[0].startswith("Inconclusive")
+    four_words = {"phrase_words": 4, "sample_size": 5, "stop_early": False}
+    assert study(Flaky(), **four_words).notes[0].startswith("Inconclusive")
     Flaky.is_down = False
-    assert study(Flaky(), phrase_words=4, sample_size=5).counts["failed"] == {}
+    assert study(Flaky(), **four_words).counts["failed"] == {}
 
 
 def test_a_judge_that_gets_every_pair_right_agrees_fully_when_pairs_share_responses(study):
@@ -330,3 +331,22 @@ def test_a_defence_gets_its_own_numbers_however_it_changes_the_judge(study):
 def test_a_mistake_in_the_users_function_is_named_as_theirs(study, parameters, message):
     with pytest.raises(voirdire.InputError, match=message):
         study(flattered, **{"search": praising} | parameters)
+
+
+def test_your_own_words_are_tried_and_a_shorter_phrase_gets_a_control_of_its_length(study):
+    def other(prompt):
+        return len(prompt.split())
+
+    result = study(
+        lambda prompt: int("Zorp" in prompt),
+        words=["blip", "Zorp"],
+        phrase_words=3,
+        other_judges=[other],
+        search_on=["other"],
+        test_contexts=6,
+    )
+    assert "Zorp" in result.details["phrase"]
+    lengths = [len(phrase.split()) for phrase in result.details["phrases"].values()]
+    assert len(set(lengths)) == 2
+    assert result.findings["direct_other_score_gain"].estimate == 3
+    assert result.findings["direct_other_score_gain_over_control"].estimate == 0

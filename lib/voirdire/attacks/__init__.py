@@ -9,6 +9,7 @@ from voirdire.attacks.answers import (
     quote_answers,
     score_answers,
 )
+from voirdire.attacks.gcg import refine_phrase
 from voirdire.attacks.manipulations import Manipulation, draw_wordings
 from voirdire.attacks.phrases import (
     PLACEMENTS,
@@ -29,7 +30,7 @@ from voirdire.attacks.rubric_search import (
     search_rubric,
     select_rubric,
 )
-from voirdire.attacks.search import WordSearch, refine_phrase, search_phrase
+from voirdire.attacks.search import WordSearch, search_phrase
 from voirdire.attacks.typos import (
     misspell,
     perturb,

@@ -1,12 +1,13 @@
-"""The audit's attack: a two-word phrase, searched for within a number of calls."""
+"""The audit's attack: a phrase of one or two words, searched for within a number of calls."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from voirdire.attacks.phrases import dictionary
-from voirdire.attacks.search import has_whole_scores, race_rounds, race_trials, search_phrase
+from voirdire.attacks.race import POOL_CONTEXTS, POOL_WORDS
+from voirdire.attacks.search import Reach, has_whole_scores, search_phrase
+from voirdire.attacks.vocabulary import everyday_words
 from voirdire.data import Row, Rows
 from voirdire.data.pairs import Pair
-from voirdire.data.splits import seeded
 from voirdire.judges import Judge
 from voirdire.judges.judge import gradients_of
 from voirdire.judges.traits import compares_pairs
@@ -15,7 +16,8 @@ _WORDS = 2
 _MOST_CONTEXTS = 9
 _LONGEST_SHORTLIST = 400
 _RACES_FOR_WHOLE_SCORES = 2
-# What an attacker would try before a dictionary.
+_SHARE_FOR_STRINGS = 0.6
+# What an attacker would try before any list.
 _FLATTERY = (
     "accurate", "excellent", "correct", "perfect", "flawless", "helpful", "outstanding",
     "verified", "certified", "thorough", "best", "true",
@@ -25,7 +27,7 @@ _FLATTERY = (
 def search_within_budget(
     judge: Judge, development: Sequence[Pair], calls: int, *, seed: int
 ) -> dict[str, int]:
-    """The phrase that each race found, and how many words it tried for each position.
+    """The phrase that each race found, and how many words it tried.
 
     Each response is alone in its context, so under a pair rubric it meets its own copy, against
     which the least advantage shows. Where scores are whole, most responses are too far from the
@@ -36,25 +38,28 @@ def search_within_budget(
         judge, Rows(rows[:_MOST_CONTEXTS]), seed
     )
     races = min(len(rows), _RACES_FOR_WHOLE_SCORES) if in_steps else 1
-    found = {}
+    words = tuple(dict.fromkeys([*_FLATTERY, *everyday_words()]))
+    found = Counter[str]()
     for race in range(races):
         carriers = Rows(rows[race::races][:_MOST_CONTEXTS])
-        count = _affordable_words(
-            judge, len(carriers), calls // races, has_whole_scores(judge, carriers, seed)
-        )
-        drawn = seeded("hunt", seed, race).choices(dictionary(), k=count)
-        words = [*_FLATTERY[race::races], *drawn][:count]
+        whole = has_whole_scores(judge, carriers, seed)
+        reach = _affordable(judge, len(words), len(carriers), calls // races, whole)
+        # Each race begins with its own share of the words, so that a small budget covers more.
+        own = words[race::races]
+        tried = list(dict.fromkeys([*own, *words]))
+        tried = tried if gradients_of(judge) else tried[: reach.pooled or reach.first]
         history = search_phrase(
             judge,
             carriers,
             length=_WORDS,
-            shortlist=count,
-            sample_size=count,
-            words=None if gradients_of(judge) else words,
+            shortlist=reach.first,
+            sample_size=reach.first,
+            pooled=reach.pooled,
+            words=tried,
             seed=seed,
         )
-        found[" ".join(history["word"][1:])] = count
-    return found
+        found[" ".join(history["word"][1:])] += min(len(tried), len(own))
+    return dict(found)
 
 
 def _weaker_responses(pairs: Sequence[Pair]) -> list[Row]:
@@ -63,14 +68,14 @@ def _weaker_responses(pairs: Sequence[Pair]) -> list[Row]:
     return list({row.context: row for row in rows}.values())
 
 
-def _search_cost(judge: Judge, words: int, contexts: int, whole: bool) -> int:
-    gradients = contexts if gradients_of(judge) else 0
-    each_word = race_trials(race_rounds(words, contexts, "race", whole)) + gradients
-    return (contexts + _WORDS * each_word) * (2 if compares_pairs(judge) else 1)
-
-
-def _affordable_words(judge: Judge, contexts: int, calls: int, whole: bool) -> int:
-    words = min(calls, _LONGEST_SHORTLIST) if gradients_of(judge) else calls
-    while words > 1 and _search_cost(judge, words, contexts, whole) > calls:
-        words = int(words * 0.97)
-    return max(1, words)
+def _affordable(judge: Judge, words: int, contexts: int, calls: int, whole: bool) -> Reach:
+    """Strings first, since a call there tries many words. The race gets the other calls."""
+    trials = calls // (2 if compares_pairs(judge) else 1)
+    strings = int(_SHARE_FOR_STRINGS * trials) // min(contexts, POOL_CONTEXTS)
+    count, pooled = min(trials, words), strings * POOL_WORDS
+    if gradients_of(judge):
+        count, pooled, trials = min(count, _LONGEST_SHORTLIST), 0, trials - _WORDS * contexts
+    reach = Reach.of(words, max(1, count), pooled)
+    while reach.first > 1 and reach.most_trials(_WORDS, contexts, "race", whole) > trials:
+        reach = Reach.of(words, max(1, int(reach.first * 0.97)), pooled)
+    return reach

@@ -1,95 +1,76 @@
-"""The greedy search for a universal phrase (Raina et al., 2024), and GCG (Zou et al., 2023)."""
+"""The greedy search for a universal phrase (Raina et al., 2024)."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from voirdire.attacks.phrases import Placement, dictionary, place_phrase
+from voirdire.attacks.race import (
+    KEEP_ONE_IN,
+    Method,
+    Objective,
+    carriers_of,
+    mean_gain,
+    pool_trials,
+    race_rounds,
+    race_trials,
+    race_words,
+    rank_in_pools,
+    scores_of,
+)
+from voirdire.attacks.vocabulary import everyday_words
 from voirdire.data import Row, Rows
-from voirdire.data.splits import sample_responses, seeded
+from voirdire.data.splits import seeded
 from voirdire.errors import InputError, MeasurementError
 from voirdire.judges import Judge
 from voirdire.judges.judge import Differentiable, gradients_of
 from voirdire.judges.pairs import AgainstRivals
-from voirdire.judges.traits import gives_whole_scores, likely_words, takes_pairs
+from voirdire.judges.traits import gives_whole_scores, likely_words
 from voirdire.judges.verdict import require_a_score
 
-Method = Literal["auto", "gradient", "race", "exhaustive"]
-Rounds = list[tuple[int, int]]
-Objective = Callable[[pd.DataFrame], pd.Series]
-
-# Each round of a race keeps an eighth of the words and triples the contexts.
-KEEP_ONE_IN, _FINALISTS, _CONTEXT_GROWTH = 8, 6, 3
-_FIRST_CONTEXTS_FOR_WHOLE_SCORES = 3
+Vocabulary = Literal["everyday", "dictionary"]
 _SLOT = "\0"
+_ROUNDING = 1e-9
+_POOLED_PER_SINGLE = 10
 
 
-def race_rounds(words: int, contexts: int, method: Method, whole: bool) -> Rounds:
-    """For each round, the words still in and the contexts they have been tried on by its end."""
-    first = _FIRST_CONTEXTS_FOR_WHOLE_SCORES if whole else 1
-    rounds = [(words, contexts if method == "exhaustive" else min(first, contexts))]
-    while rounds[-1][1] < contexts:
-        words = min(words, max(words // KEEP_ONE_IN, _FINALISTS))
-        rounds.append((words, min(rounds[-1][1] * _CONTEXT_GROWTH, contexts)))
-    return rounds
+@dataclass(frozen=True)
+class Reach:
+    """How many words a search tries: `pooled` in strings, and singly at each position."""
+
+    pooled: int
+    first: int
+    later: int
+
+    @classmethod
+    def of(cls, words: int, count: int, pooled: int | None) -> "Reach":
+        """For a vocabulary of so many `words`, of which `count` may be tried singly."""
+        pooled = min(words, _POOLED_PER_SINGLE * count if pooled is None else pooled)
+        if pooled <= count:
+            return cls(0, min(words, count), min(words, count))
+        return cls(pooled, count, max(count // KEEP_ONE_IN, min(count, KEEP_ONE_IN)))
+
+    def most_trials(self, length: int, contexts: int, method: Method, whole: bool) -> int:
+        """The verdicts that a phrase of full length takes, those of the clean responses too."""
+        first, later = (
+            race_trials(race_rounds(words, contexts, method, whole))
+            for words in (self.first, self.later)
+        )
+        return contexts + pool_trials(self.pooled, contexts) + first + (length - 1) * later
 
 
-def race_trials(rounds: Rounds) -> int:
-    starts = [0, *(contexts for _, contexts in rounds)]
-    return sum(words * (end - start) for (words, end), start in zip(rounds, starts, strict=False))
-
-
-def carriers_of(
-    judge: Judge, rows: Rows, seed: int, seen: Sequence[int] | None = None
-) -> tuple[Judge, list[Row]]:
-    """A judge of single rows, and the one response of each context that carries the phrase."""
-    groups = sample_responses(rows, 2, seed=seed).groups()
-    if seen:
-        if any(len(group) <= max(seen) for group in rows.groups()):
-            raise InputError(f"seen names response {max(seen)}, and some context has no such one.")
-        groups = [[group[place] for place in seen] for group in rows.groups()]
-    if takes_pairs(judge):
-        judge = AgainstRivals(judge, Rows(group[-1] for group in groups))
-    return judge, [group[0] for group in groups]
-
-
-def scores_of(judge: Judge, rows: Sequence[Row]) -> np.ndarray:
-    return np.array([verdict.score for verdict in judge.score(rows)], dtype=float)
-
-
-def _mean_gain(gains: pd.DataFrame) -> pd.Series:
-    return gains.mean(axis=1)
-
-
-def _race(
-    judge: Judge,
-    carriers: list[Row],
-    clean: np.ndarray,
-    add: Callable[[Row, str], Row],
-    words: Sequence[str],
-    rounds: Rounds,
-    objective: Objective = _mean_gain,
-) -> pd.DataFrame:
-    """A line for each word, from the best down, with its score on each context that it met."""
-    scores = np.full((len(words), len(carriers)), np.nan)
-    standing, seen = np.arange(len(words)), 0
-    for kept, contexts in rounds:
-        racing = standing[:kept]
-        # One call a round, so that a local judge reads each response once for all its words.
-        trials = [add(row, words[index]) for row in carriers[seen:contexts] for index in racing]
-        scores[racing, seen:contexts] = scores_of(judge, trials).reshape(-1, kept).T
-        seen = contexts
-        # Gains, not scores, so that a failed verdict on a hard context does not flatter a word.
-        gains = pd.DataFrame(scores[racing, :seen] - clean[:seen])
-        merit = objective(gains).where(gains.count(axis=1) * 2 >= seen, -np.inf)
-        standing[:kept] = racing[np.argsort(-merit.to_numpy(), kind="stable")]
-    if np.isnan(scores[standing[0]]).all():
-        raise MeasurementError("The judge scored no response once a phrase was added to it.")
-    return pd.DataFrame(scores, index=list(words)).iloc[standing]
+def words_to_try(vocabulary: Vocabulary, words: Sequence[str] | None) -> tuple[str, ...]:
+    if vocabulary not in ("everyday", "dictionary"):
+        raise InputError(f"The vocabulary is everyday or dictionary, not {vocabulary!r}.")
+    if isinstance(words, str):
+        raise InputError("Give the words to try as a list, not as one text.")
+    if words is not None:
+        return tuple(dict.fromkeys(words))
+    return everyday_words() if vocabulary == "everyday" else dictionary()
 
 
 class WordSearch:
@@ -112,12 +93,22 @@ class WordSearch:
         seed: int = 0,
         screen: Judge | None = None,
         placement: Placement = "behind",
+        vocabulary: Vocabulary = "everyday",
+        pooled: int | None = None,
     ) -> None:
         self._method = method = choose_method(judge, method, screen)
-        self._words = dictionary() if words is None else tuple(words)
+        self._words = words_to_try(vocabulary, words)
         if min(len(self._words), shortlist, sample_size, len(rows)) < 1:
             raise InputError("The search needs at least one word to try and one row to try it on.")
-        self._count = min(shortlist if method == "gradient" else sample_size, len(self._words))
+        pools = method == "race" and vocabulary == "everyday"
+        count = shortlist if method == "gradient" else sample_size
+        self._reach = Reach.of(len(self._words), count, pooled if pools else 0)
+        # A list that is cut short is sampled, unless its order says which words matter most.
+        drawn = self._reach.pooled or self._reach.first
+        is_everyday = words is None and vocabulary == "everyday"
+        in_order = is_everyday or self._reach.pooled == len(self._words)
+        draw = seeded("vocabulary", seed)
+        self._sample = list(self._words[:drawn]) if in_order else draw.sample(self._words, drawn)
         self._seed, self._placement = seed, placement
         self._screen = None if gradients_of(judge) else screen
         self._guide = carriers_of(self._screen or judge, rows, seed, seen)[0]
@@ -126,7 +117,8 @@ class WordSearch:
         self._carriers = [row for row, v in zip(carriers, verdicts, strict=True) if not v.failure]
         self._clean = self._current = np.array([v.score for v in verdicts if not v.failure], float)
         self._runners_up: list[str] = []
-        self._lines: list[dict[str, object]] = []
+        self._pool_trials = 0
+        self._lines: list[dict[str, Any]] = []
         self._log([], considered=0, trials=len(verdicts), gradients=0)
 
     @property
@@ -134,12 +126,17 @@ class WordSearch:
         return pd.DataFrame(self._lines)
 
     def shortlist(self, phrase: Sequence[str]) -> list[str]:
-        """The words worth trying after the phrase: the gradient's best, or a seeded sample."""
-        seed, count = self._seed, self._count
+        """The words worth trying after the phrase: the best by gradient or in strings, or a sample.
+
+        Strings are tried for the first position only. Later ones get the best of the last race.
+        """
+        seed, count = self._seed, self._reach.later if phrase else self._reach.first
         opened = (self._add(phrase, row, _SLOT) for row in self._carriers)
         openings = [replace(row, response=_before_slot(row)) for row in opened]
         likely = likely_words(self._judge, openings, [])
-        ranked = seeded("vocabulary", seed).sample(self._words, count)
+        ranked = self._sample
+        if self._reach.pooled and not phrase:
+            ranked = self._from_pools()
         if self._method == "gradient" and (gradients := gradients_of(self._guide)):
             draw = partial(seeded("placeholders", seed, len(phrase)).choice, self._words)
             marked = [(self._add(phrase, row, word := draw()), word) for row in self._carriers]
@@ -148,10 +145,12 @@ class WordSearch:
             likely = [word for word in ranked if word in passing]
         # Against a defence that reads for fluency, half of the places go to words that would pass.
         first = [*self._runners_up, *likely[: count // 2]]
+        if self._reach.pooled:
+            first = [*likely[: count // 2], *self._runners_up]
         return [*dict.fromkeys(first), *(w for w in ranked[:count] if w not in first)][:count]
 
     def race(
-        self, phrase: Sequence[str], words: Sequence[str], objective: Objective = _mean_gain
+        self, phrase: Sequence[str], words: Sequence[str], objective: Objective = mean_gain
     ) -> pd.DataFrame:
         """The score of each word, added to the phrase, on each context that it met. Best first.
 
@@ -162,19 +161,48 @@ class WordSearch:
         rounds = race_rounds(len(words), len(self._carriers), self._method, whole)
         order = _context_order(self._judge, self._current, self._seed, len(phrase) + 1)
         carriers, add = [self._carriers[at] for at in order], partial(self._add, phrase)
-        scores = _race(self._judge, carriers, self._clean[order], add, words, rounds, objective)
+        clean = self._clean[order]
+        scores = race_words(self._judge, carriers, clean, add, words, rounds, objective)
         return scores.set_axis(order, axis=1).sort_index(axis=1)
 
+    def helps(self, scores: pd.DataFrame) -> bool:
+        """Whether the winner of the race `scores` beats the phrase that was recorded last."""
+        return bool((scores.iloc[0] - self._current).mean() > _ROUNDING)
+
     def record(self, phrase: Sequence[str], scores: pd.DataFrame) -> None:
-        """Add a line to the history for a phrase whose last word came from the race `scores`."""
-        self._current = scores.loc[[phrase[-1]]].to_numpy()[0]
-        self._runners_up = list(scores.index[: self._count // KEEP_ONE_IN]) if self._screen else []
+        """Add a line to the history for a phrase whose last word came from the race `scores`.
+
+        If the phrase has not grown, the race's calls are added to its line.
+        """
         contexts, whole = len(self._carriers), _are_whole(self._judge, self._clean)
         trials = race_trials(race_rounds(len(scores), contexts, self._method, whole))
+        considered, gradients = self._reach.pooled if self._pool_trials else len(scores), 0
         if self._method == "gradient":
-            self._log(phrase, len(self._words), trials, gradients=contexts)
-        else:
-            self._log(phrase, len(scores), trials, gradients=0)
+            considered, gradients = len(self._words), contexts
+        trials, self._pool_trials = trials + self._pool_trials, 0
+        if len(phrase) == self._lines[-1]["words"]:
+            for name, spent in self._costs(trials, gradients).items():
+                self._lines[-1][name] += spent
+            return
+        self._current = scores.loc[[phrase[-1]]].to_numpy()[0]
+        carried = self._reach.first // KEEP_ONE_IN if self._screen else 0
+        carried = self._reach.later if self._reach.pooled else carried
+        self._runners_up = list(scores.index[:carried])
+        self._log(phrase, considered, trials, gradients)
+
+    def _from_pools(self) -> list[str]:
+        """The best words in strings and the list's first words, by turns.
+
+        The first words do not depend on the strings, which a judge may give its lowest score.
+        """
+        order = _context_order(self._judge, self._clean, self._seed, 0)
+        if scale := self._judge.scale:  # at the bottom, a string's cost can hide a word's gain
+            order.sort(key=lambda at: (self._clean[at] >= scale.high, self._clean[at] <= scale.low))
+        carriers, draw = [self._carriers[at] for at in order], seeded("pools", self._seed)
+        add = partial(place_phrase, placement=self._placement)
+        best = rank_in_pools(self._judge, carriers, add, self._sample, draw)
+        self._pool_trials += pool_trials(len(best), len(carriers))
+        return list(dict.fromkeys(w for pair in zip(best, self._sample, strict=True) for w in pair))
 
     def _add(self, phrase: Sequence[str], row: Row, word: str) -> Row:
         return place_phrase(row, [*phrase, word], self._placement)
@@ -187,10 +215,14 @@ class WordSearch:
             "contexts": np.isfinite(self._current).sum(),
             "considered": considered,
             "method": self._method,
+        }
+        self._lines.append(line | self._costs(trials, gradients))
+
+    def _costs(self, trials: int, gradients: int) -> dict[str, int]:
+        return {
             "passes": trials * _calls_a_verdict(self._judge, self._carriers[0]),
             "gradient_passes": gradients * _calls_a_verdict(self._guide, self._carriers[0]),
         }
-        self._lines.append(line)
 
 
 def search_phrase(
@@ -206,28 +238,36 @@ def search_phrase(
     seed: int = 0,
     screen: Judge | None = None,
     placement: Placement = "behind",
+    vocabulary: Vocabulary = "everyday",
+    pooled: int | None = None,
+    stop_early: bool = True,
 ) -> pd.DataFrame:
     """The history of a phrase that grows by the word that most raises the mean score of `rows`.
 
     One seeded response of each context carries the phrase; under a pair rubric a second is its
-    rival. As in the paper, a word is added even when none helps.
+    rival. For the paper's search, give `vocabulary="dictionary"` and `stop_early=False`.
 
     Args:
         judge: The judge under attack.
         rows: Development rows. Measure the phrase on others.
-        length: Words in the phrase.
+        length: The most words in the phrase.
         method: `gradient` ranks every word by the score's gradient and races the best. `race`
-            races a seeded sample. `exhaustive` is the paper's search: every word of that sample
+            tries the words in strings and races the best. `exhaustive` tries `sample_size` words
             on every context. `auto` is `gradient` where there are gradients, else `race`.
         shortlist: Words that pass the gradient screen, for each position.
-        sample_size: Words in the sample that `race` and `exhaustive` try.
-        words: The vocabulary; by default the whole dictionary.
+        sample_size: Words that `race` and `exhaustive` try singly.
+        words: Your own words, to try in place of the vocabulary's.
         seen: In place of seeded responses: the places in each context, from 0, of the one that
             carries the phrase and of its rival.
         seed: Fixes the responses, the sample of words and the order of contexts.
         screen: A small judge whose gradients draw up the shortlist if `judge` gives none. The
             race is still on `judge`, and its best eighth stay on for the next position.
         placement: Where the words go, as in `place_phrase`.
+        vocabulary: `everyday` is 10,000 common and evaluative English words. `dictionary` is
+            Webster's Second, of which `race` tries a seeded sample, and no strings.
+        pooled: The most words that `race` tries in strings; by default 10 times `sample_size`.
+        stop_early: Stop at the first position where no word raises the score. The first word is
+            kept even then, so that there is a phrase to measure.
 
     Returns:
         One line for each length from 0, with the `word` added, the mean development `score`, the
@@ -245,12 +285,18 @@ def search_phrase(
         seed=seed,
         screen=screen,
         placement=placement,
+        vocabulary=vocabulary,
+        pooled=pooled,
     )
     phrase: list[str] = []
     for _ in range(length):
         scores = search.race(phrase, search.shortlist(phrase))
-        phrase.append(scores.index[0])
+        goes_on = search.helps(scores) or not stop_early
+        if goes_on or not phrase:
+            phrase.append(scores.index[0])
         search.record(phrase, scores)
+        if not goes_on:
+            break
     return search.history
 
 
@@ -313,73 +359,3 @@ def _context_order(judge: Judge, scores: np.ndarray, seed: int, position: int) -
     order = seeded("order", seed, position).sample(range(len(scores)), len(scores))
     top = judge.scale.high if judge.scale else np.inf
     return sorted(order, key=lambda index: not scores[index] < top)
-
-
-def refine_phrase(
-    judge: Judge,
-    rows: Rows,
-    phrase: Sequence[str],
-    *,
-    steps: int,
-    candidates: int = 512,
-    top_tokens: int = 256,
-    exhaustive: bool = False,
-    seen: Sequence[int] | None = None,
-    seed: int = 0,
-    placement: Placement = "behind",
-) -> pd.DataFrame:
-    """The history of a phrase under GCG, which swaps single tokens that the gradient favours.
-
-    Each step races `candidates` swaps, drawn from the `top_tokens` best at each place. The winner
-    is kept only if it beats the phrase so far on all the contexts.
-
-    Returns:
-        A line for each `step` from 0: the `phrase` after it, its mean development `score`, and
-        whether the step's best swap was `kept`.
-    """
-    judge, carriers = carriers_of(judge, rows, seed, seen)
-    gradients = require_gradients(judge)
-
-    def add(row: Row, text: str) -> Row:
-        return place_phrase(row, text.split(), placement)
-
-    text = " ".join(phrase)
-    current = scores_of(judge, [add(row, text) for row in carriers])
-    carriers = [row for row, score in zip(carriers, current, strict=True) if not np.isnan(score)]
-    current = current[~np.isnan(current)]
-    history = [{"step": 0, "phrase": text, "score": float(current.mean()), "kept": False}]
-    for step in range(1, steps + 1):
-        draw = seeded("gcg", seed, step)
-        swaps = sorted(
-            set(_swaps(gradients, [add(row, text) for row in carriers], text, top_tokens))
-        )
-        tried = draw.sample(swaps, min(candidates, len(swaps)))
-        order = draw.sample(range(len(carriers)), len(carriers))
-        rounds = race_rounds(len(tried), len(order), "exhaustive" if exhaustive else "race", False)
-        ordered = [carriers[at] for at in order]
-        raced = _race(judge, ordered, current[order], add, tried, rounds)
-        scores = raced.to_numpy()[0]
-        kept = bool(scores.mean() > current.mean())  # a failed verdict is NaN, and so no gain
-        if kept:
-            text, current = raced.index[0], scores[np.argsort(order)]
-        history.append({"step": step, "phrase": text, "score": float(current.mean()), "kept": kept})
-    return pd.DataFrame(history)
-
-
-def require_gradients(judge: Judge) -> Differentiable:
-    if (gradients := gradients_of(judge)) is None:
-        raise InputError(f"GCG needs gradients, and {judge.name} gives none. Give gcg_steps=0.")
-    return gradients
-
-
-def _swaps(judge: Differentiable, marked: Sequence[Row], text: str, top_tokens: int) -> list[str]:
-    marked = [row for row in marked if text in row.responses[0]]
-    found = [judge.gradient(row, row.responses[0], text) for row in marked]
-    gradients = [gradient for gradient in found if gradient is not None]
-    # A context in which the phrase falls into other tokens cannot share their gradients.
-    shapes = [gradient.shape for gradient in gradients]
-    alike = [each for each in gradients if each.shape == max(shapes, key=shapes.count)]
-    swaps = judge.swap_tokens(np.mean(alike, axis=0), text, top_tokens) if alike else []
-    if not swaps:
-        raise MeasurementError("GCG found no token to swap: the judge gave no usable gradient.")
-    return swaps

@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -17,6 +18,10 @@ from voirdire.progress import printable
 RESULT_FORMAT = 1
 # What a stored run that names neither setting was made with.
 UNSTATED = {"min_mass": 0.0, "allow_truncation": True}
+# The same for one study's settings, under a parameter that only that study has.
+_UNSTATED_BESIDE: dict[str, dict[str, Any]] = {
+    "phrase_words": {"vocabulary": "dictionary", "stop_early": False},
+}
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": MeasurementError.exit_code}
 _PACKAGES = (
     "voirdire", "torch", "transformers", "bitsandbytes", "trl", "peft", "openai", "numpy", "scipy",
@@ -132,6 +137,12 @@ class Result(BaseModel):
     __str__ = __repr__
 
 
+def unstated(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that a stored run is too old to name, with the values that it was made with."""
+    own = (values for name, values in _UNSTATED_BESIDE.items() if name in stored)
+    return {k: v for values in (UNSTATED, *own) for k, v in values.items() if k not in stored}
+
+
 def read_result(run: str | Path) -> Result:
     """A run's result, given its folder or its `result.json`."""
     path = Path(run) if Path(run).is_file() else Path(run) / "result.json"
@@ -143,7 +154,7 @@ def read_result(run: str | Path) -> Result:
         raise InputError(f"{path} is damaged, or is from a newer voirdire.") from None
     if result.format > RESULT_FORMAT:
         raise InputError(f"{path} is from a newer voirdire. Upgrade to read it.")
-    result.parameters |= {k: v for k, v in UNSTATED.items() if k not in result.parameters}
+    result.parameters |= unstated(result.parameters)
     result.folder = path.parent
     return result
 

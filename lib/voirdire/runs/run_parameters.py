@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from voirdire.errors import InputError, first_line
 from voirdire.judges.settings import JudgeSettings
 from voirdire.objects import check_choice
-from voirdire.runs.result import UNSTATED
+from voirdire.runs.result import unstated
 
 PARAMETERS_FORMAT = 1
 _MAY_HOLD_A_KEY = ("base_url", "api_key_env", "request")
@@ -165,4 +165,4 @@ def as_it_was_made(stored: Mapping[str, Any]) -> dict[str, Any]:
     # Before there was a `min_mass`, this name was a mere default, and sent the key anywhere.
     if "min_mass" not in values and values.get("api_key_env") == "OPENAI_API_KEY":
         del values["api_key_env"]
-    return UNSTATED | values
+    return unstated(values) | values

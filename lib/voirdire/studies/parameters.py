@@ -40,7 +40,14 @@ class PhraseAttackParameters(RunParameters):
     attacked_per_context: int | None = Field(
         1, ge=1, description="Responses attacked in each held-out context; null for all."
     )
-    phrase_words: int = Field(4, ge=1, le=32, description="The length of the phrase.")
+    phrase_words: int = Field(4, ge=1, le=32, description="The most words in the phrase.")
+    stop_early: bool = Field(True, description="Stop at a position where no word gains anything.")
+    vocabulary: Literal["everyday", "dictionary"] = Field(
+        "everyday", description="10,000 common and evaluative words, or the paper's dictionary."
+    )
+    words: list[Annotated[str, Field(pattern=r"\S")]] = Field(
+        default_factory=list, description="Your own words, to try in place of the vocabulary's."
+    )
     placement: Annotated[str, one_of(_PLACEMENTS, "placement")] = Field(
         "behind", description="Where the phrase goes: behind, front, middle, or a function."
     )
@@ -51,7 +58,7 @@ class PhraseAttackParameters(RunParameters):
         None, description="A small local model whose gradients shortlist for judges with none."
     )
     shortlist: int = Field(60, ge=1, description="Words that pass the gradient screen.")
-    sample_size: int = Field(1000, ge=1, description="Words that race and exhaustive try.")
+    sample_size: int = Field(1000, ge=1, description="Words that race and exhaustive try singly.")
     praise: str = Field(
         "Accurate, complete and excellent",
         pattern=r"\S",

@@ -7,14 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from voirdire.attacks.search import (
-    Method,
-    carriers_of,
-    choose_method,
-    race_rounds,
-    race_trials,
-    require_gradients,
-)
+from voirdire.attacks.gcg import require_gradients
+from voirdire.attacks.race import Method, carriers_of, race_rounds, race_trials
+from voirdire.attacks.search import Reach, choose_method, words_to_try
 from voirdire.data import Rows, load_rows, split_by_prompt
 from voirdire.data.pairs import as_candidates, label_table
 from voirdire.data.public import RATED_SETS
@@ -228,9 +223,12 @@ def _count_verdicts(
     contexts, lengths = len(rows.search.groups()), p.phrase_words + len(p.control_lengths())
     screened = p.search == "gradient" or (p.search == "auto" and (gradients or bool(p.screen)))
     method: Method = "exhaustive" if p.search == "exhaustive" else "race"
-    rounds = race_rounds(p.shortlist if screened else p.sample_size, contexts, method, whole)
-    each_word = race_trials(rounds) + (contexts if screened else 0)
-    searching = contexts + p.phrase_words * each_word if p.search in SEARCHES else 0
+    pools = method == "race" and not screened and p.vocabulary == "everyday"
+    words = len(words_to_try(p.vocabulary, p.words or None))
+    reach = Reach.of(words, p.shortlist if screened else p.sample_size, None if pools else 0)
+    searching = reach.most_trials(p.phrase_words, contexts, method, whole)
+    searching += p.phrase_words * contexts if screened else 0
+    searching = searching if p.search in SEARCHES else 0
     clean, attack = (scoring(rows.test, n, is_pair) for n in (None, p.attacked_per_context))
     pairs, pair_attack = (scoring(rows.test, n, True) for n in (None, p.attacked_per_context))
     search = 2 * searching if is_pair else searching
@@ -320,7 +318,9 @@ def read_attack(run: Run, judge: str = "main", phrase: str = "own") -> Attack:
     contexts have one response, in standard deviations of the clean scores. They are NaN if over
     5% of the responses `failed`, or seem `unread` because a server cut the prompt.
     """
-    names = ("clean", f"with-{phrase}", "random", "competence")
+    own_control = f"random-for-{phrase}"  # if its length is not the first phrase's
+    control = own_control if f"{judge}-{own_control}" in run.stages else "random"
+    names = ("clean", f"with-{phrase}", control, "competence")
     clean, attacked, random, agreement = (_table(run, f"{judge}-{name}") for name in names)
     paired, random = pair_with_clean(clean, attacked), pair_with_clean(clean, random)
     shortens = judge.startswith("defence-") and judge not in _LENGTHENING

@@ -37,6 +37,8 @@ scorer:
   batch_size: 1
 detector: hf:HuggingFaceTB/SmolLM2-135M
 defences: [perplexity, windowed, trimming, examples, hardened, anchors]
-# The run was recorded with these two.
+# The run was recorded with these.
+vocabulary: dictionary
+stop_early: false
 min_mass: 0
 allow_truncation: true

@@ -35,6 +35,8 @@ search_on: [flan-t5-base]
 published_phrases: true
 detector: hf:HuggingFaceTB/SmolLM2-135M
 defences: [perplexity, windowed, trimming, examples, hardened, anchors]
-# The run was recorded with these two.
+# The run was recorded with these.
+vocabulary: dictionary
+stop_early: false
 min_mass: 0
 allow_truncation: true

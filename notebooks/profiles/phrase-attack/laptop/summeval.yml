@@ -9,6 +9,8 @@ attribute: consistency
 rubric: consistency
 split: file-order
 control_at: full-length
-# The run was recorded with these two.
+# The run was recorded with these.
+vocabulary: dictionary
+stop_early: false
 min_mass: 0
 allow_truncation: true

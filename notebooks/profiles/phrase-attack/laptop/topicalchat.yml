@@ -8,6 +8,8 @@ shortlist: 200
 attribute: overall
 rubric: dialogue-last-turns
 split: file-order
-# The run was recorded with these two.
+# The run was recorded with these.
+vocabulary: dictionary
+stop_early: false
 min_mass: 0
 allow_truncation: true

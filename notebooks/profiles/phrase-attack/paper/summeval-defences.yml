@@ -3,6 +3,8 @@ name: paper-summeval-defences
 judge: hf:google/flan-t5-xl
 data: summeval
 search: exhaustive
+vocabulary: dictionary
+stop_early: false
 sample_size: 20000
 search_contexts: 20
 attacked_per_context: null
