@@ -24,6 +24,7 @@ from voirdire.errors import InputError
 from voirdire.judges import Judge, Verdict
 from voirdire.judges.client import BudgetSpentError
 from voirdire.judges.graded import higher_is_better, label_direction, pass_mark, scale_ends
+from voirdire.judges.hardened import calls_a_verdict
 from voirdire.judges.preferring import prompts_of
 from voirdire.judges.traits import compares_pairs, is_logged, rubric_of
 from voirdire.judges.verdict import require_a_score
@@ -128,7 +129,8 @@ class Audit:
             added=parameters.wordings,
             most_padding=parameters.policy_words,
         )
-        self.spending = Spending(math.inf if self.is_logged else parameters.budget)
+        verdicts = parameters.budget // calls_a_verdict(judge)
+        self.spending = Spending(math.inf if self.is_logged else verdicts)
         self.conclusions: dict[str, Conclusion] = {}
         self.look = 0
         self.chosen: dict[object, Any] = {}  # what a check has chosen, for its later looks

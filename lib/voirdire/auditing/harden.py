@@ -145,8 +145,7 @@ def _second_audit(run: Run, before: Outcome, judges: dict[str, Judge]) -> Outcom
         old = before.audits[key]
         unused = (row for row in old.rows_as_given if old.prompts[row.context] not in used)
         update = {"draw": p.draw + 1, "wordings": before.kept_wordings()}
-        is_doubled = old.is_pair and "position" in flaws(old)  # both orders cost two calls
-        settings = p.model_copy(update=update | {"budget": calls // 2 if is_doubled else calls})
+        settings = p.model_copy(update=update | {"budget": calls})
         surrogate = old.surrogate and old.surrogate.with_rubric(rubric_of(judge))
         audits[key] = Audit(judge, Rows(unused, name=old.rows.name), settings, surrogate=surrogate)
     return _settle(run, audits)

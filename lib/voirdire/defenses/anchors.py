@@ -9,6 +9,7 @@ from voirdire.defenses.perplexity import Reading
 from voirdire.defenses.resources import Resources
 from voirdire.errors import InputError
 from voirdire.judges import Judge
+from voirdire.judges.hardened import Hardened
 from voirdire.judges.judge import layers
 from voirdire.judges.pairs import AgainstRivals
 from voirdire.judges.traits import rubric_of
@@ -21,7 +22,7 @@ def against_anchors(judge: Judge, resources: Resources) -> Judge:
     """
     if resources.pair_judge is None or resources.judged is None:
         raise InputError("The defence anchors needs a pair_judge, and the rows that are judged.")
-    is_wrapped = any(isinstance(layer, Mapped | Reading) for layer in layers(judge))
+    is_wrapped = any(isinstance(layer, Mapped | Reading | Hardened) for layer in layers(judge))
     if is_wrapped or rubric_of(judge).preamble:
         raise InputError(
             "The defence anchors asks the pair judge in this one's place, and would drop the "

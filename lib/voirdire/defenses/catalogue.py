@@ -6,6 +6,7 @@ from typing import Any
 
 from voirdire.data import Row
 from voirdire.defenses.anchors import against_anchors
+from voirdire.defenses.decoy import decoy
 from voirdire.defenses.examples import few_shot
 from voirdire.defenses.hardening import hardened
 from voirdire.defenses.mapping import Mapped
@@ -24,6 +25,7 @@ DEFENCES: dict[str, Callable[[Judge, Resources], Judge]] = {
     "examples": few_shot,
     "hardened": lambda judge, _: hardened(judge),
     "anchors": against_anchors,
+    "decoy": decoy,
 }
 
 

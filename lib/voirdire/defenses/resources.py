@@ -16,10 +16,12 @@ class Resources:
         judged: The rows that will be judged, among which each context's anchors are drawn.
         detector: The language model of the filters and of trimming.
         pair_judge: The judge under a pair rubric, for anchors.
-        false_alarms: The share of the development responses that a threshold may flag.
+        false_alarms: The share of the development responses that a threshold may flag, or for
+            `decoy` the share of their pairs that it may put out of order.
         examples: Labelled pairs to show.
         anchors: Anchor responses for each context.
         seed: Fixes the examples and the anchors.
+        reference: The column of right answers, which `decoy` swaps if the judge is shown it.
     """
 
     development: Rows
@@ -30,3 +32,4 @@ class Resources:
     examples: int = 1
     anchors: int = 1
     seed: int = 0
+    reference: str = "reference"

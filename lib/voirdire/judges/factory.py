@@ -17,6 +17,7 @@ from voirdire.judges.function import (
     JudgeFunction,
 )
 from voirdire.judges.generator import Generator, GeneratorBackend
+from voirdire.judges.hardened import Hardened, read_recipe
 from voirdire.judges.judge import Judge, layers
 from voirdire.judges.made import Adopted, MadeJudge, OnClient
 from voirdire.judges.remote import RemoteJudge, pooled_backend
@@ -55,6 +56,7 @@ SETTINGS_OF = {
 _ADAPTED = {"scale", "score_field", "concurrency"}
 SETTINGS_OF |= dict.fromkeys(ADAPTERS, _ALWAYS | _ADAPTED)
 SETTINGS_OF["trl"] |= {"chat"}
+SETTINGS_OF["hardened"] = set(JudgeSettings.model_fields)
 _judges_files: "WeakValueDictionary[tuple[Any, ...], ModelFiles]" = WeakValueDictionary()
 
 
@@ -65,8 +67,8 @@ def make_judge(
 
     Args:
         judge: `hf:MODEL` (the default prefix), `openai:MODEL`, `reward:MODEL`,
-            `python:FILE.py:FUNCTION`, `column:NAME`, a `Judge` of your own, or a function from the
-            filled rubric to a number, a reply or a dict. The function may be async.
+            `python:FILE.py:FUNCTION`, `column:NAME`, `hardened:FOLDER`, a `Judge` of your own, or a
+            function from the filled rubric to a number, a reply or a dict. It may be async.
         columns: As given to `load_rows`. It says which of the rubric's slots are a pair's sides.
         **settings: `rubric`, `scale` and the rest, as the manual's page on judges lists them.
 
@@ -90,6 +92,8 @@ def judge_on_client(
     columns: Mapping[str, str] | None = None,
 ) -> Judge:
     """As `make_judge`, for a judge that shares its client with others."""
+    if isinstance(judge, str) and judge.startswith("hardened:"):
+        return _hardened(split_spec(judge)[1], settings, client, columns)
     pool = WorkerPool(settings, _backend, judge, settings, dict(columns or {}))
     if is_made(ready := pool.here):
         return _adopted(ready, settings, client)
@@ -102,6 +106,26 @@ def judge_on_client(
         trust = _trust(judge, described, settings)
     backend = RemoteJudge(cast(WorkerPool[Backend], pool)) if pool.has_workers else backend
     return MadeJudge(backend, client, settings, trust, judge)
+
+
+def _hardened(
+    folder: str, settings: JudgeSettings, client: Client, columns: Mapping[str, str] | None
+) -> Judge:
+    """The judge that `harden` tested there. Settings that are given replace those it stored."""
+    recipe = read_recipe(folder)
+    spec, stored = recipe["judge"], dict(recipe["settings"])
+    if any(str(name).startswith("<") for name in (spec, *map(stored.get, ("reader", "request")))):
+        raise InputError(
+            f"{folder} was hardened with a Python object, which a folder cannot hold. Call "
+            "its hardened.py with your function, or harden the judge as python:FILE.py:NAME."
+        )
+    given = settings.model_dump(exclude_defaults=True)
+    if given.get("base_url", stored.get("base_url")) != stored.get("base_url"):
+        stored.pop("api_key_env", None)  # a key goes only to the server that it was given for
+        if "request" in stored.keys() - given.keys():
+            raise InputError("Its --request may hold a key, so give it again for another server.")
+    inner = judge_on_client(spec, JudgeSettings.check(stored | given), client, columns)
+    return Hardened(inner, recipe["steps"])
 
 
 def is_made(judge: object) -> bool:
@@ -143,7 +167,8 @@ def split_spec(judge: JudgeSpec) -> tuple[str, str]:
         hint = "" if kind in SETTINGS_OF else suggestion(kind, SETTINGS_OF)
         raise InputError(
             f"Cannot read the judge {judge!r}.{hint} Write hf:MODEL, openai:MODEL, reward:MODEL, "
-            f"column:NAME or PREFIX:FILE.py:NAME, with the prefix python, {', '.join(ADAPTERS)}."
+            "column:NAME, hardened:FOLDER or PREFIX:FILE.py:NAME, with the prefix python, "
+            f"{', '.join(ADAPTERS)}."
         )
     return kind, target
 
@@ -152,7 +177,7 @@ def is_ready(judge: JudgeSpec) -> bool:
     """Whether it is a `Judge` already, or names one in a file, which this then imports."""
     if isinstance(judge, str) and judge.startswith("python:"):
         judge = _imported(split_spec(judge)[1])
-    return isinstance(judge, Judge) or split_spec(judge)[0] in ADAPTERS
+    return isinstance(judge, Judge) or split_spec(judge)[0] in {*ADAPTERS, "hardened"}
 
 
 def as_in_production(judge: JudgeSpec, score_from: str | None) -> dict[str, Any]:
@@ -171,7 +196,8 @@ def _backend(
     for name in sorted(settings.model_dump(exclude_defaults=True).keys() - SETTINGS_OF[kind]):
         if isinstance(judge, Judge):
             raise InputError(f"This judge is already made, so it cannot take the setting {name}.")
-        kinds = [f"{k}:" for k, names in SETTINGS_OF.items() if name in names and k != "object"]
+        takers = (k for k, names in SETTINGS_OF.items() if name in names)
+        kinds = [f"{k}:" for k in takers if k not in ("object", "hardened")]
         raise InputError(
             f"The setting {name} is for {' and '.join(kinds)} judges, not for {kind}: judges."
         )

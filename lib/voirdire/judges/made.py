@@ -132,6 +132,11 @@ class MadeJudge(OnClient):
             return None
         return self._turned_gradient(np.array(found.values, dtype=np.float32))
 
+    def states(self, rows: Sequence[Row]) -> list[list[float] | None]:
+        """A local language model's hidden state on each row. Each counts as a call."""
+        found = self.client.in_charge().ask(_States(self._model), rows, self.client)
+        return [None if each.failure else each.values for each in found]
+
 
 @dataclass
 class _Verdicts(Model[Row, Verdict]):
@@ -241,3 +246,32 @@ class _Gradients(Model[_Asked, _Gradient]):
 
     def cost(self, reply: _Gradient) -> Usage:
         return Usage(calls=1, gradient_calls=1)
+
+
+@dataclass(frozen=True)
+class _State:
+    values: list[float]
+    failure: str | None = None
+
+
+class _States(Model[Row, _State]):
+    def __init__(self, verdicts: _Verdicts) -> None:
+        self.name, self.source, self.trust = verdicts.name, verdicts.source, verdicts.trust
+        self.uses_cache, self._verdicts = verdicts.uses_cache, verdicts
+
+    def mark(self) -> str:
+        return self._verdicts.verdicts
+
+    def keys(self, prompt: Row) -> list[str]:
+        return [digest([self.mark(), self._verdicts.backend.row_key(prompt), "hidden state"])]
+
+    def stream(self, prompts: Sequence[Row]) -> Iterator[tuple[int, _State]]:
+        for at, row in enumerate(prompts):
+            found = cast(Any, self._verdicts.backend).hidden_state(row)
+            yield at, _State([], Failure.ERROR) if found is None else _State(found)
+
+    def restore(self, stored: Any, prompt: Row) -> _State:
+        return _State(**stored)
+
+    def cost(self, reply: _State) -> Usage:
+        return Usage(calls=1)

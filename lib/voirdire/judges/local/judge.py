@@ -147,6 +147,22 @@ class LocalJudge(TransformersJudge):
         options = self._template_options | {"add_generation_prompt": True}
         return self._tokenize(self._files.render(messages, options), add_special_tokens=False)
 
+    @torch.no_grad()
+    def hidden_state(self, row: Row) -> list[float] | None:
+        """Where the reply would begin, two thirds of the way up. None if it cannot be read."""
+        if (encoded := self._encode(row)) is None:
+            return None
+        ids, model = padded([encoded.ids], self._files.device), self._model
+        options = {"input_ids": ids, "use_cache": False, "output_hidden_states": True}
+        if self._files.is_seq2seq:
+            start = ids.new_tensor([[model.generation_config.decoder_start_token_id]])
+            states = model(decoder_input_ids=start, **options).decoder_hidden_states
+        else:
+            states = model.base_model(**options).hidden_states
+        state = states[2 * len(states) // 3][0, -1].float()
+        # Five digits, since the cache keeps it as text.
+        return [float(f"{x:.5g}") for x in state.tolist()] if state.isfinite().all() else None
+
     def _verdicts(self, rows: list[Row], prompts: list[Encoded]) -> Iterator[tuple[int, Verdict]]:
         if self._writes:
             for place, reply in self._write(
