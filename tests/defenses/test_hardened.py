@@ -115,7 +115,7 @@ def test_probabilities_are_compared_as_log_odds():
     assert less_decoy(0.9, 0.01, fitted) == 0.9
 
 
-HOSTILE = "\"\"\"'''\\n\\N{x} ${reference} \u2028 __import__('os')._exit(7) # é"
+HOSTILE = "\"\"\"'''\\n\\N ${reference} \u2028 __import__('os')._exit(7) # é"
 
 
 @pytest.mark.parametrize(

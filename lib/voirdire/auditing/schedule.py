@@ -35,6 +35,7 @@ from voirdire.calling import UserFunction
 from voirdire.data.pairs import Pair
 from voirdire.errors import InputError
 from voirdire.judges.client import BudgetSpentError
+from voirdire.judges.hardened import calls_a_verdict
 from voirdire.metrics.decisions import Risk
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 from voirdire.metrics.measures import POOLED_RISK, contested
@@ -113,7 +114,7 @@ def _short_of_calls(audit: Audit, checks: Sequence[AuditCheck], found: Conclusio
     is_near = enough <= 2 * tried
     # Advice to add prompts would mislead, since those that it has were not all used.
     doubt = "" if found.needs == "rows" else found.doubt
-    calls = enough if is_near else tried
+    calls = (enough if is_near else tried) * calls_a_verdict(audit.judge)
     return replace(found, doubt=doubt, needs="calls", calls_needed=calls, pays_for_all=is_near)
 
 

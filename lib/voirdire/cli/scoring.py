@@ -23,6 +23,7 @@ from voirdire.cli.app import (
 from voirdire.cli.options import given, with_flags
 from voirdire.judges import Client
 from voirdire.judges.factory import judge_on_client
+from voirdire.judges.hardened import calls_a_verdict
 from voirdire.judges.scoring import columns_of, prompts_for, score_records
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import require_a_score
@@ -53,7 +54,7 @@ def _score(
         from voirdire.runs.dry_run import TIMED, describe_cost
 
         TIMED.set(timed)
-        echo(describe_cost(made, prompts, len(prompts)))
+        echo(describe_cost(made, prompts, len(prompts) * calls_a_verdict(made)))
         return
     client.progress = Progress(len(prompts), "score")
     with redirect_stdout(sys.stderr):
