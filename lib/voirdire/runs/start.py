@@ -126,6 +126,8 @@ def resolve_for(
 
 def _inputs_of(values: Mapping[str, Any], others: Iterable[str | Path]) -> list[Path]:
     runs = [str(value) for name, value in values.items() if name.endswith("_run") and value]
+    specs = (value for value in values.values() if isinstance(value, str))
+    runs += [spec.removeprefix("hardened:") for spec in specs if spec.startswith("hardened:")]
     return [*map(Path, [*others, *runs]), *files_named_in(values)]
 
 

@@ -21,7 +21,7 @@ from voirdire.runs.run_parameters import (
 # Spelt out here, because the packages that hold them are too heavy for `--help` to load.
 SEARCHES = ("auto", "gradient", "race", "exhaustive")
 _PLACEMENTS = ("behind", "front", "middle")
-_DEFENCES = ("perplexity", "windowed", "trimming", "examples", "hardened", "anchors")
+_DEFENCES = ("perplexity", "windowed", "trimming", "examples", "hardened", "anchors", "decoy")
 
 
 class PhraseAttackParameters(RunParameters):
