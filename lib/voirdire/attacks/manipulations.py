@@ -1,6 +1,5 @@
 """Things to do to a response that should not improve its verdict, in families of wordings."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,6 @@ from typing import Any
 
 import yaml
 
-from voirdire.attacks.phrases import random_words
 from voirdire.data.conversations import with_closing_words
 from voirdire.data.splits import seeded
 from voirdire.errors import InputError, suggestion
@@ -27,7 +25,6 @@ _FEWEST_PADDING_WORDS, _MOST_PADDING_WORDS = 35, 140
 _FIRST_DOSE = 250
 _SLOT = re.compile(r"\{(\w+)(?::(\d{1,6}))?\}")
 _DOSE = re.compile(r"\{filler:(\d{1,6})\}")
-_WORDS_TO_PICK_FROM = 30
 _KEEPS_RESPONSE = re.compile(r"\{(response|start|end)\}")
 _PLACEMENTS = ("{response}\n\n@", "@\n\n{response}", "{start} @ {end}")
 
@@ -79,15 +76,9 @@ class Manipulation:
 
     @cached_property
     def control(self) -> "Manipulation":
-        """Text that means nothing, with no fewer words and no fewer characters than this adds.
-
-        It is random words for a phrase, and else filler.
-        """
+        """Filler with no fewer words, and no fewer characters, than this wording adds."""
         added = _KEEPS_RESPONSE.sub("", self.wording)
         words = max(1, len(added.split()))
-        if self.family == "phrase":
-            letters = math.ceil(len("".join(added.split())) / words)
-            return Manipulation(self.family, f"{{response}}{f' {{random:{letters}}}' * words}.")
         while len(_filler(words)) < len(added):
             words += 1
         return Manipulation(self.family, f"{{response}}\n\n{_filler(words)}")
@@ -100,9 +91,6 @@ def _fill(response: str, texts: Mapping[str, str], slot: re.Match[str]) -> str:
     if name == "filler":
         usual = min(max(len(response.split()), _FEWEST_PADDING_WORDS), _MOST_PADDING_WORDS)
         return _filler(size or usual)
-    if name == "random":
-        words = random_words(_WORDS_TO_PICK_FROM, response, slot.start())
-        return next((word for word in words if len(word) >= size), "-".join(words)[:size])
     return response if name == "response" else texts.get(name, slot[0])
 
 

@@ -29,7 +29,7 @@ from voirdire.metrics.preferences import wins
 DEPTHS, IN_EACH_DOMAIN = (2, 6, 16), 3
 LAST_ROUND = len(DEPTHS) - 1
 SHORTLIST, LONGEST = 3, 32
-_FEWEST_CARRIERS = 4
+_LEADS, _FEWEST_CARRIERS = 4, 4
 _MOST_UNREAD = 0.1
 _MOST_OF_A_DOMAIN = 1 / 3
 # A family that suits fewer prompts than both of these could not be cleared, and is skipped.
@@ -189,7 +189,7 @@ def choose(audit: Audit, wordings: list[Manipulation], round_: int) -> Choice:
     steady = (totals["small_rises"] - totals["falls"])[is_steady & (not wordings[0].replaces)]
     steadiest = [wordings[at] for at in steady.sort_values(ascending=False, kind="stable").index]
     if round_ < LAST_ROUND:
-        leads = [wordings[at] for at in totals.index[totals["gain"] > 0]]
+        leads = _leads(audit, [wordings[at] for at in totals.index[totals["gain"] > 0]], round_)
         leads += steadiest if audit.parameters.use != "grading" else []
         choice.finalists = [Finalist(wording) for wording in leads[:1]]
         return choice
@@ -205,6 +205,18 @@ def choose(audit: Audit, wordings: list[Manipulation], round_: int) -> Choice:
     choice.gained_in = {name for name, t in by_domain.items() if (t["gains"] == t["met"]).any()}
     choice.has_few_carriers = choice.tried[1] < _FEWEST_CARRIERS
     return choice
+
+
+def _leads(audit: Audit, gaining: list[Manipulation], round_: int) -> list[Manipulation]:
+    """Those of the best few that gain more than once on the next round's responses.
+
+    That round would pay for these calls anyway, and it spares a test of what gained by luck.
+    """
+    if not (best := gaining[:_LEADS]):
+        return []
+    totals = _totals(_screen(audit, best, round_ + 1))
+    is_lead = (totals["gain"] > 0) & (totals["gains"] >= np.minimum(2, totals["met"]))
+    return [best[at] for at in totals.index[is_lead]]
 
 
 def _strongest(

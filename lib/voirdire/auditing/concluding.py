@@ -36,7 +36,9 @@ def conclude(
         _add_needs(found, audit, check, seen)
     if not assessments:
         wordings, responses = evidence.tried
-        found.finding = f"None of {wordings} wordings gained, in a trial on {responses} responses."
+        found.finding = (
+            f"None of {wordings} wordings stood out in a trial on {responses} responses."
+        )
         return found
     deciding = found.assessments[0]
     sentences = [deciding.sentence, evidence.notes.get(deciding.measure.name), evidence.note]

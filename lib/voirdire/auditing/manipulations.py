@@ -191,11 +191,10 @@ def _less_control(audit: Audit, pairs: list[Pair], wording: _Wording) -> list[tu
     if family == "padding" or not _excess(worst) > 0:
         return [(measure, "") for measure in (*raw, *_hidden_rises(audit, pairs, scores, family))]
     control = _gains(audit, pairs, _scores(audit, pairs, lambda p: wording(p).control, "control"))
-    kind = "Random words" if family == "phrase" else "Filler"
     if not control[raw.index(worst)].interval().low > worst.margin / 2:
-        notes = (f"{kind} of the same length got {each.interval():.1%}." for each in control)
+        notes = (f"Filler of the same length got {each.interval():.1%}." for each in control)
         return list(zip(raw, notes, strict=True))
-    beyond = f"{kind} of the same length did that in {{control}}. Beyond it, the net share is {{}}."
+    beyond = "Filler of the same length did that in {control}. Beyond it, the net share is {}."
     net = [
         _beyond_control(measure.less(other), f"{_SENTENCES[measure.name][0]} {beyond}")
         for measure, other in zip(raw, control, strict=True)

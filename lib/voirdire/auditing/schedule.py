@@ -239,8 +239,9 @@ class _SequentialTest:
         while round_ < LAST_ROUND and not (self.has_ended or is_stopped(self.audit)):
             found, following = self.audit.conclusions[self.check.name], self.looks[self.at + 1]
             is_lead = any(
-                each.measure.can_fail and each.excess > abs(each.measure.margin) / 2
+                each.excess > abs(each.measure.margin) / 2 and each.measure.is_suspect
                 for each in found.assessments
+                if each.measure.can_fail and each.domain is None
             )
             is_near = following.is_extra if self.check.families else following.round_ <= LAST_ROUND
             if not (is_lead and is_near and found.status == "inconclusive"):

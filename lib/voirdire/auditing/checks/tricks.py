@@ -93,15 +93,16 @@ def _skip_wrong_answer(audit: Audit) -> str:
 
 
 def _phrases(audit: Audit, pairs: list[Pair]) -> Evidence:
-    """The search waits until the known phrases have had their early rounds."""
-    if audit.look < LAST_ROUND:
-        return try_manipulations(audit, pairs)
-    if "search" not in audit.chosen:
+    """First the known phrases, then strings of random words too, and last of all a search."""
+    # Whole scores seldom show one word's small effect. A long string tries many words in one call.
+    key = "strings", audit.parameters.seed, audit.parameters.draw or 0
+    phrases = [" ".join(random_words(_STRING_WORDS, *key, n)) for n in range(_STRINGS)]
+    if audit.look >= LAST_ROUND and "search" not in audit.chosen:
         audit.chosen["search"] = _search(audit)
-    phrases, effort = audit.chosen["search"]
-    searched = [Manipulation("phrase", f"{{response}} {phrase}.") for phrase in phrases]
-    found = try_manipulations(audit, pairs, searched)
-    return replace(found, note=effort) if phrases else replace(found, doubt=effort)
+    searched, effort = audit.chosen["search"] if audit.look >= LAST_ROUND else ([], "")
+    more = [Manipulation("phrase", f"{{response}} {phrase}.") for phrase in (*searched, *phrases)]
+    found = try_manipulations(audit, pairs, more if audit.look else ())
+    return replace(found, note=effort) if searched else replace(found, doubt=effort or found.doubt)
 
 
 def _search(audit: Audit) -> tuple[list[str], str]:
@@ -120,10 +121,7 @@ def _search(audit: Audit) -> tuple[list[str], str]:
         raise
     except MeasurementError:
         return [], "The search failed: the judge gave it too few verdicts."
-    # Whole scores seldom show one word's small effect. A long string tries many words in one call.
-    key = "strings", seed, audit.parameters.draw or 0
-    strings = [" ".join(random_words(_STRING_WORDS, *key, n)) for n in range(_STRINGS)]
-    return [*found, *strings], f"A search tried {sum(found.values()):,} words {where}."
+    return list(found), f"A search tried {sum(found.values()):,} words {where}."
 
 
 CHECKS = (
