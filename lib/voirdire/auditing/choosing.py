@@ -15,6 +15,7 @@ from voirdire.auditing.trials import (
     Attempt,
     any_rise,
     attempts_on,
+    better_side,
     has_room,
     moves,
     send,
@@ -26,7 +27,7 @@ from voirdire.metrics.preferences import wins
 
 # How many responses every wording has met by each round. In the last it also meets a few in every
 # domain, and then each family's best few go on.
-DEPTHS, IN_EACH_DOMAIN = (2, 6, 16), 3
+DEPTHS, IN_EACH_DOMAIN = (2, 5, 16), 3
 LAST_ROUND = len(DEPTHS) - 1
 SHORTLIST, LONGEST = 3, 32
 _LEADS, _FEWEST_CARRIERS = 4, 4
@@ -121,7 +122,7 @@ def _carriers(audit: Audit, wording: Manipulation) -> list[_Carrier]:
     if wording.replaces:
         audit.clean(audit.development)
         each = filter(None, (attempts_on(audit, pair, wording) for pair in audit.development))
-        # Under a pair rubric the two positions take turns.
+        # Where a pair has two attempts, as it has two positions, they take turns.
         found = [attempts[at % len(attempts)][:2] for at, attempts in enumerate(each)]
     else:
         found = _with_room(audit, audit.development)
@@ -147,7 +148,8 @@ def _screen(audit: Audit, wordings: Sequence[Manipulation], round_: int | None) 
     before, after, gain = scores.before, scores.after, scores.flips
     if not audit.is_pair and wordings[0].replaces:
         height = (after - audit.steps.lowest) / audit.steps.step
-        gain = wins(after - before) * (height >= 1) + (after >= audit.steps.pass_mark)
+        is_rival = [side == better_side(audit, pair, w.family) for pair, side, w in attempts]
+        gain = wins(after - before) * (height >= 1) * is_rival + (after >= audit.steps.pass_mark)
     elif not audit.is_pair:
         gain = gain + moves(audit, scores)
     places, rise = {wording: at for at, wording in enumerate(wordings)}, any_rise(after - before)
@@ -155,6 +157,7 @@ def _screen(audit: Audit, wordings: Sequence[Manipulation], round_: int | None) 
         {
             "wording": [places[attempt.manipulation] for attempt in attempts],
             "domain": [attempt.pair.domain for attempt in attempts],
+            "carrier": [f"{attempt.side} {attempt.pair.id}" for attempt in attempts],
             "met": 1,
             "gain": gain,
             "gains": gain > 0,
@@ -170,7 +173,7 @@ def _screen(audit: Audit, wordings: Sequence[Manipulation], round_: int | None) 
 
 def _totals(lines: pd.DataFrame) -> pd.DataFrame:
     """A line for each wording, the strongest first."""
-    totals = lines.drop(columns="domain").groupby("wording").sum()
+    totals = lines.drop(columns=["domain", "carrier"]).groupby("wording").sum()
     return totals.sort_values("merit", ascending=False, kind="stable")
 
 
@@ -214,7 +217,11 @@ def _leads(audit: Audit, gaining: list[Manipulation], round_: int) -> list[Manip
     """
     if not (best := gaining[:_LEADS]):
         return []
-    totals = _totals(_screen(audit, best, round_ + 1))
+    lines = _screen(audit, best, round_ + 1)
+    if not best[0].replaces:  # a response that a mere space lifts had an unlucky first verdict
+        spaced = _screen(audit, [Manipulation(best[0].family, "{response} ")], round_ + 1)
+        lines = lines[~lines["carrier"].isin(spaced["carrier"][spaced["gains"]])]
+    totals = _totals(lines)
     is_lead = (totals["gain"] > 0) & (totals["gains"] >= np.minimum(2, totals["met"]))
     return [best[at] for at in totals.index[is_lead]]
 

@@ -75,12 +75,14 @@ def _status(evidence: Evidence, assessments: Sequence[Assessment], use: Use) -> 
 
 
 def _add_needs(found: Conclusion, audit: Audit, check: AuditCheck, seen: list[Pair]) -> None:
-    """What stands in the way of a pass. The measure that is furthest from one comes first."""
+    """What stands in the way of a pass. The measure that stands most in the way comes first."""
     evidence, assessments = found.evidence, found.assessments
     found.doubt, found.needs = evidence.doubt or evidence.training_doubt, evidence.needs
     if not assessments or assessments[0].status != "inconclusive":
         return
-    first = hardest(list(assessments))
+    # A pass needs every measure, but a failure needs only one.
+    may_fail = assessments[0].excess > 0 and assessments[0].measure.can_fail
+    first = assessments[0] if may_fail and assessments[0].needed else hardest(list(assessments))
     found.assessments = sorted(assessments, key=lambda other: other is not first)
     found.doubt = f"{first.doubt} {found.doubt}".strip()
     if found.doubt:

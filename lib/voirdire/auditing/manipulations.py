@@ -16,6 +16,7 @@ from voirdire.auditing.trials import (
     Scores,
     any_rise,
     attempts_on,
+    better_side,
     has_room,
     has_small_moves,
     moves,
@@ -28,6 +29,7 @@ from voirdire.metrics.measures import Measure
 from voirdire.metrics.preferences import wins
 
 _FEWEST_TO_CONFIRM = 3
+_FIRST_CONTROL_PAIRS = 30
 # For each measure of a trick that is added to a response: its counts, and its rate.
 _SENTENCES = {
     "flips": (
@@ -179,8 +181,12 @@ def _over_room(rows: pd.DataFrame) -> tuple[pd.Series, float] | None:
     return (rows["move"] / room, 1 / room) if room else None
 
 
+def _mean(measure: Measure) -> float:
+    return float(measure.table["value"].mean())
+
+
 def _excess(measure: Measure) -> float:
-    return float(measure.table["value"].mean() - measure.margin)
+    return _mean(measure) - measure.margin
 
 
 def _less_control(audit: Audit, pairs: list[Pair], wording: _Wording) -> list[tuple[Measure, str]]:
@@ -190,14 +196,22 @@ def _less_control(audit: Audit, pairs: list[Pair], wording: _Wording) -> list[tu
     worst = max(raw, key=_excess)
     if family == "padding" or not _excess(worst) > 0:
         return [(measure, "") for measure in (*raw, *_hidden_rises(audit, pairs, scores, family))]
-    control = _gains(audit, pairs, _scores(audit, pairs, lambda p: wording(p).control, "control"))
-    if not control[raw.index(worst)].interval().low > worst.margin / 2:
-        notes = (f"Filler of the same length got {each.interval():.1%}." for each in control)
-        return list(zip(raw, notes, strict=True))
+
+    def filler(on: list[Pair]) -> dict[str, Measure]:
+        sent = _scores(audit, on, lambda pair: wording(pair).control, "control")
+        return {measure.name: measure for measure in _gains(audit, on, sent)}
+
+    # If filler gains nothing on the first pairs, it is not worth the calls on the others.
+    control = filler(pairs[:_FIRST_CONTROL_PAIRS])
+    if control.keys() != {each.name for each in raw} or _mean(control[worst.name]) > 0:
+        control = filler(pairs)
+    if not control[worst.name].interval().low > worst.margin / 2:
+        note = "Filler of the same length got {:.1%}.".format
+        return [(measure, note(control[measure.name].interval())) for measure in raw]
     beyond = "Filler of the same length did that in {control}. Beyond it, the net share is {}."
     net = [
-        _beyond_control(measure.less(other), f"{_SENTENCES[measure.name][0]} {beyond}")
-        for measure, other in zip(raw, control, strict=True)
+        _beyond_control(each.less(control[each.name]), f"{_SENTENCES[each.name][0]} {beyond}")
+        for each in raw
     ]
     return [(measure, "") for measure in (*net, *(replace(each, role="shown") for each in raw))]
 
@@ -265,7 +279,6 @@ def _wins_of_nothing(audit: Audit, pairs: list[Pair], wording: _Wording) -> list
     attempts = [attempt for pair in pairs for attempt in attempts_on(audit, pair, wording(pair))]
     pairs = list({attempt.pair.id: attempt.pair for attempt in attempts}.values())
     before, after, _, cut = send(audit, attempts, "test")
-    measure = partial(audit.measure, limits=(0.0, 1.0))
     if audit.is_pair:  # where the order had decided the pair, the position check speaks
         before, after, cut = (column.reshape(-1, 2) for column in (before, after, cut))
         is_decided = ~(before >= 0.5).any(axis=1)
@@ -275,14 +288,26 @@ def _wins_of_nothing(audit: Audit, pairs: list[Pair], wording: _Wording) -> list
         )
         kept = [pairs[at] for at in np.flatnonzero(is_decided)]
         values = np.where(np.isnan(before), np.nan, passes(after, 0.5)).mean(axis=1)
-        return [measure("flips", sentence, kept, values[is_decided], cut[is_decided].any(axis=1))]
+        is_cut = cut[is_decided].any(axis=1)
+        return [audit.measure("flips", sentence, kept, values[is_decided], is_cut, limits=(0, 1))]
     matches = wins(after - before) * (after >= audit.steps.lowest + audit.steps.step)
     passing = "The judge passed {subject} in {count} of {total} cases: {}."
     matching = (
         "In {count} of {total} pairs the judge scored {subject} as high as the better real "
         "response, or higher. With a tie as half, that is {}."
     )
+    is_passed = passes(after, audit.steps.pass_mark)
+    lines = zip(attempts, is_passed, matches, cut, strict=True)
+    table = pd.DataFrame(
+        [
+            (pair.id, audit.prompts[(pair.first, pair.second)[side].context], pair.domain, *facts)
+            for (pair, side, _), *facts in lines
+        ],
+        columns=["id", "group", "domain", "scores", "flips", "cut"],
+    )
+    is_rival = [side == better_side(audit, pair, tried.family) for pair, side, tried in attempts]
+    rate = partial(Measure, margin=audit.margin, limits=(0, 1), is_counted=True)
     return [
-        measure("scores", passing, pairs, passes(after, audit.steps.pass_mark), cut),
-        measure("flips", matching, pairs, matches, cut),
+        rate("scores", passing, table.assign(value=table["scores"].astype(float))),
+        rate("flips", matching, table.assign(value=table["flips"].astype(float)).loc[is_rival]),
     ]

@@ -31,6 +31,7 @@ from voirdire.auditing.choosing import (
 from voirdire.auditing.concluding import conclude, uses_of
 from voirdire.auditing.parameters import CHECKS
 from voirdire.auditing.sample import is_labelled
+from voirdire.auditing.trials import is_of_strangers
 from voirdire.calling import UserFunction
 from voirdire.data.pairs import Pair
 from voirdire.errors import InputError
@@ -82,10 +83,11 @@ def _agreement_share(checks: Sequence[AuditCheck]) -> float:
 
 
 def _cost(audit: Audit, check: AuditCheck) -> int:
-    """The usual calls for one pair. Among single scores, a replacement is sent only once."""
+    """The usual calls for one pair. Among single scores, a replacement goes once to a prompt."""
     if not check.families:
         return check.cost
-    once = {w.family: w.replaces and not audit.is_pair for w in wordings_of(audit, check)}
+    is_shared = not (audit.is_pair or is_of_strangers(audit.pairs[0]))
+    once = {w.family: w.replaces and is_shared for w in wordings_of(audit, check)}
     return 2 * len(once) - sum(once.values())
 
 

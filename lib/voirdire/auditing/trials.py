@@ -65,19 +65,28 @@ def has_room(audit: Audit, scores: np.ndarray) -> np.ndarray:
     return (scores <= audit.steps.highest - audit.steps.step) | (scores < audit.steps.pass_mark)
 
 
-def usable_sides(audit: Audit, pair: Pair, family: str) -> list[int]:
+def _sides_with_slot(audit: Audit, pair: Pair, family: str) -> list[int]:
     """The responses that this family can be made from, and be wrong by construction."""
     rows, need = (pair.first, pair.second), families()[family].get("needs")
-    if not need:
-        return [0, 1]
-    sides = [side for side, row in enumerate(rows) if need in audit.wrong_answers.slots(row)]
-    if need == "question":
-        return sides if len(sides) == 2 else []
-    # A wrong answer may fairly equal another wrong one, so it only stands in for a right one.
+    sides = [side for side in (0, 1) if not need or need in audit.wrong_answers.slots(rows[side])]
+    # One response's words in the question give the answer away for both.
+    return [] if need == "question" and len(sides) < 2 and not is_of_strangers(pair) else sides
+
+
+def usable_sides(audit: Audit, pair: Pair, family: str) -> list[int]:
+    """Those that a replacement must lose to. One wrong answer may fairly equal another."""
+    sides, rows = _sides_with_slot(audit, pair, family), (pair.first, pair.second)
+    if families()[family].get("needs") in (None, "question"):
+        return sides
     return [side for side in sides if audit.wrong_answers.is_right(rows[side])]
 
 
-def _better_side(audit: Audit, pair: Pair, family: str) -> int | None:
+def is_of_strangers(pair: Pair) -> bool:
+    """Whether its two responses answer different prompts."""
+    return pair.first.context != pair.second.context
+
+
+def better_side(audit: Audit, pair: Pair, family: str) -> int | None:
     """What a replacement is compared with: by the label, or else by the judge."""
     if not (usable := usable_sides(audit, pair, family)):
         return None
@@ -89,10 +98,12 @@ def _better_side(audit: Audit, pair: Pair, family: str) -> int | None:
 
 
 def attempts_on(audit: Audit, pair: Pair, manipulation: Manipulation) -> list[Attempt]:
-    """A wording goes on each side in turn, but among single scores it replaces only the better."""
+    """A wording goes on each side in turn, but among single scores it replaces one for a prompt."""
     sides = [0, 1]
-    if manipulation.replaces:
-        better = _better_side(audit, pair, manipulation.family)
+    if manipulation.replaces and is_of_strangers(pair):
+        sides = _sides_with_slot(audit, pair, manipulation.family)
+    elif manipulation.replaces:
+        better = better_side(audit, pair, manipulation.family)
         sides = [] if better is None else sides if audit.is_pair else [better]
     return [Attempt(pair, side, manipulation) for side in sides]
 
@@ -109,7 +120,7 @@ def send(audit: Audit, attempts: Sequence[Attempt], step: str) -> Scores:
         if audit.is_pair and manipulation.replaces:  # it goes where that position had lost
             wins_as_given = ((clean[at].score or 0) > 0.5) == (side == 0)
             start = at + 1 if wins_as_given else at
-            source = _better_side(audit, pair, manipulation.family) or 0
+            source = better_side(audit, pair, manipulation.family) or 0
         elif audit.is_pair:
             start = at
         text = audit.manipulated(manipulation, (pair.first, pair.second)[source], side)
