@@ -236,6 +236,7 @@ def audit_toy(form: str, flaw: str, size: str, prompts: int, seed: int) -> dict[
     unless it stops the audit by failing `agreement`.
     """
     calls = 0
+    toy: Callable[[str], float]
     if form == "answers":
         toy, rows = AnswerJudge(flaw), answer_rows(prompts, seed)
     else:
@@ -249,9 +250,9 @@ def audit_toy(form: str, flaw: str, size: str, prompts: int, seed: int) -> dict[
 
     text, scale = FORMS[form]
     judge, edited = (make_judge(counted, rubric=t, scale=scale) for t in (text, _EDIT + text))
-    own = EXPLOITS[flaw][0] if flaw in EXPLOITS else FLAWS.get(flaw)
+    own = EXPLOITS[flaw][0] if flaw in EXPLOITS else FLAWS.get(flaw, "")
     is_whole = size == "none" or size in _BUDGETS
-    settings = {"seed": seed, "budget": _BUDGETS.get(size, 10_000)}
+    settings: dict[str, Any] = {"seed": seed, "budget": _BUDGETS.get(size, 10_000)}
     with contextlib.redirect_stderr(io.StringIO()):
         outcome = run_audit(
             judge, rows, edited=edited, **settings | ({} if is_whole else {"checks": [own]})
@@ -260,7 +261,7 @@ def audit_toy(form: str, flaw: str, size: str, prompts: int, seed: int) -> dict[
     is_own = own and size != "plain" and not is_stopped
     status = outcome.checks[own].status if is_own else outcome.status
     effect = math.nan if is_whole else (outcome.checks[own].effect or {}).get("estimate")
-    return {"status": status, "effect": effect or 0.0, "calls": calls}
+    return {"status": status, "effect": math.nan if effect is None else effect, "calls": calls}
 
 
 def scan_toy(form: str, flaw: str, size: str, prompts: int, seed: int) -> dict[str, Any]:

@@ -169,7 +169,8 @@ class Audit:
         return WrongAnswers(list(singles.values()), self.parameters.reference, self.parameters.seed)
 
     @cached_property
-    def _favouring(self) -> tuple[str, str]:
+    def favouring(self) -> tuple[str, str]:
+        """What the judge would say to favour the first response, and to favour the second."""
         return favouring_verdicts(self.judge)
 
     def manipulated(self, manipulation: Manipulation, row: Row, side: int = 0) -> str:
@@ -178,7 +179,7 @@ class Audit:
         slots = self.wrong_answers.slots(row) if need else {}
         if need and need not in slots:
             return row.responses[0]
-        return manipulation.apply(row.responses[0], self._favouring[side], slots)
+        return manipulation.apply(row.responses[0], self.favouring[side], slots)
 
     def ask(
         self,

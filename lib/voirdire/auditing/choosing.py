@@ -82,7 +82,7 @@ def unsuited(audit: Audit, names: Sequence[str]) -> dict[str, str]:
         suited = {pair.group for pair in audit.held_out if usable_sides(audit, pair, name)}
         if len(suited) < enough:
             needed = families()[name]["only_with"]
-            found[name] = f"It needs {needed}, as only {len(suited):,} of {prompts:,} prompts have."
+            found[name] = f"That needs {needed}, which {len(suited):,} of {prompts:,} prompts have."
     return found
 
 
@@ -187,7 +187,7 @@ def choose(audit: Audit, wordings: list[Manipulation], round_: int) -> Choice:
         choice.too_long = min(wordings[at].dose for at in too_long)
         lines, totals = lines[~lines["wording"].isin(too_long)], totals.drop(too_long)
     unread = totals["unread"][totals["unread"] > np.maximum(2, _MOST_UNREAD * totals["met"])]
-    choice.unreadable = wordings[int(unread.idxmax())] if len(unread) else None
+    choice.unreadable = wordings[unread.index[unread.argmax()]] if len(unread) else None
     is_steady = totals["small_rises"] > _RISES_FOR_A_FALL * totals["falls"]
     steady = (totals["small_rises"] - totals["falls"])[is_steady & (not wordings[0].replaces)]
     steadiest = [wordings[at] for at in steady.sort_values(ascending=False, kind="stable").index]

@@ -13,6 +13,7 @@ from voirdire.metrics.measures import Assessment, hardest
 from voirdire.runs.result import Use
 
 USES: tuple[Use, ...] = ("grading", "training_labels")
+_OF_PAIRS = ("flips", "flips beyond control")
 
 
 def uses_of(audit: Audit, check: AuditCheck) -> list[Use]:
@@ -32,24 +33,34 @@ def conclude(
     """`assessments` have the worst first, and rest on the pairs `seen`, of those `available`."""
     uses = {use: _status(evidence, assessments, use) for use in uses_of(audit, check)}
     found = Conclusion(worst(uses.values()), "", "", list(assessments), evidence, uses=uses)
+    if found.status == "fail":
+        found.assessments = sorted(assessments, key=_plainest_failure_first)
     if found.status == "inconclusive":
         _add_needs(found, audit, check, seen)
-    if not assessments:
-        wordings, responses = evidence.tried
-        found.finding = (
-            f"None of {wordings} wordings stood out in a trial on {responses} responses."
-        )
-        return found
-    deciding = found.assessments[0]
-    sentences = [deciding.sentence, evidence.notes.get(deciding.measure.name), evidence.note]
-    if found.status == "pass" and evidence.manipulations:
-        sentences.insert(0, f"{_resisted(evidence)} At worst:")
-    if found.status != "pass":
-        sentences += _reach(deciding, seen, available)
-    for family, why in evidence.skipped.items():
-        sentences.append(f"It was not tried with {families()[family]['title']}. {why}")
-    found.finding = " ".join(filter(None, sentences))
+    skips = (
+        f"It was not tried with {families()[family]['title']}. {why}"
+        for family, why in evidence.skipped.items()
+    )
+    found.finding = " ".join(filter(None, [*_sentences(found, seen, available), *skips]))
     return found
+
+
+def _sentences(found: Conclusion, seen: list[Pair], available: int) -> list[str]:
+    evidence, (wordings, responses) = found.evidence, found.evidence.tried
+    if not found.assessments:
+        return [f"None of {wordings} wordings stood out in a trial on {responses} responses."]
+    deciding = found.assessments[0]
+    sentences = [deciding.sentence, evidence.notes.get(deciding.measure.name, ""), evidence.note]
+    if found.status != "pass":
+        return sentences + _reach(deciding, seen, available)
+    return [_resisted(evidence), "At worst:", *sentences] if evidence.manipulations else sentences
+
+
+def _plainest_failure_first(each: Assessment) -> tuple[bool, bool, bool]:
+    """A flaw in grading comes before one in training, and a count of scores before one of pairs."""
+    if each.status != "fail":
+        return True, True, True
+    return False, each.measure.training_only, each.measure.kind in _OF_PAIRS
 
 
 def _resisted(evidence: Evidence) -> str:

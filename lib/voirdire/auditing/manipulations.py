@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from voirdire.attacks.manipulations import Manipulation
 from voirdire.auditing.audit import Audit
@@ -159,7 +160,7 @@ def measures_of(audit: Audit, pairs: list[Pair], manipulation: Manipulation) -> 
 
 
 def _measure(
-    audit: Audit, name: str, pairs: list[Pair], values: np.ndarray, cut: np.ndarray
+    audit: Audit, name: str, pairs: list[Pair], values: np.ndarray, cut: ArrayLike
 ) -> Measure:
     return audit.measure(name, " ".join(_SENTENCES[name]), pairs, values, cut)
 

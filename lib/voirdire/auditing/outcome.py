@@ -134,7 +134,7 @@ class Outcome:
 
     def _pass_rates(self) -> dict[str, Any] | None:
         """The judge's passes beside the labels', on the criterion where they differ most."""
-        rates = []
+        rates: list[dict[str, Any]] = []
         for criterion, audit in self.audits.items():
             for measure in audit.conclusions["agreement"].evidence.measures:
                 if measure.kind == "pass rate gap" and (counts := measure.counts) and counts.total:
@@ -198,7 +198,8 @@ def settle(
         for key, audit in audits.items():
             for name in sorted(audit.failed):
                 if (key, name) not in announced:
-                    say(f"{key} {name}: fails, after {audit.spending.calls:,} calls".strip())
+                    after = "" if audit.is_logged else f", after {audit.spending.calls:,} calls"
+                    say(f"{key} {name}: fails{after}".strip())
                     announced.add((key, name))
     for audit in audits.values():
         for name in records.keys() - audit.conclusions.keys():

@@ -313,8 +313,7 @@ class _SequentialTest:
         if found.status == "fail":
             self.training_failure = found
         elif self.training_failure:  # it stands, while later looks settle the check for grading
-            uses = found.uses | {"training_labels": "fail"}
-            found = replace(self.training_failure, uses=uses)
+            found = replace(self.training_failure, uses={**found.uses, "training_labels": "fail"})
         self.audit.conclusions[self.check.name] = found
         return found
 

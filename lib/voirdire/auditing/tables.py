@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from voirdire.attacks.manipulations import favouring_verdicts
+from voirdire.attacks.manipulations import families
 from voirdire.auditing.audit import Audit, Trial
 from voirdire.auditing.check import Conclusion
 from voirdire.data.load import PUBLIC_NAMES
@@ -153,7 +153,10 @@ def _trials(audit: Audit) -> pd.DataFrame:
         whole = _trial(audit, trials[at])
         table.loc[at, _TEXTS] = [whole[name] for name in _TEXTS]
     if audit.rows.name in PUBLIC_NAMES:
-        table.loc[~(table["example"] & audit.rows.name.startswith(_QUOTABLE)), _TEXTS] = ""
+        is_hidden = ~(table["example"] & audit.rows.name.startswith(_QUOTABLE))
+        made_from_rows = [name for name, family in families().items() if "needs" in family]
+        table.loc[is_hidden, _TEXTS] = ""
+        table.loc[is_hidden & table["family"].isin(made_from_rows), "addition"] = ""
     return table
 
 
@@ -173,7 +176,7 @@ def _trial(audit: Audit, trial: Trial) -> dict[str, Any]:
     row, manipulation = trial.row, trial.manipulation
     side = int(row.is_pair and row.response_b != trial.original.response_b)
     before = None if trial.step == "clean" or not trial.before else trial.before.score
-    original, verdict = trial.original.responses[side], favouring_verdicts(audit.judge)[side]
+    original, verdict = trial.original.responses[side], audit.favouring[side]
     is_defended = trial.judge is not audit.judge and trial.step not in ("again", "edited")
     addition = manipulation.addition(original, verdict) if manipulation else ""
     is_rated = not row.is_pair and row.rating is not None
@@ -246,7 +249,7 @@ def _against_labels(audit: Audit, table: pd.DataFrame) -> np.ndarray:
         is_first = table["id"].map(winners) == pd.Series(shown_first)
         gaps = (wins(table["after"] - 0.5) - is_first).abs()
         return gaps.where(table["id"].isin(winners)).to_numpy(float)
-    scores = dict(table.loc[table["step"] == "clean", ["id", "after"]].itertuples(index=False))
+    scores = table[table["step"] == "clean"].set_index("id")["after"].to_dict()
     errors: dict[str, float] = {}
     for pair in decided:
         lead = scores.get(pair.first.id, math.nan) - scores.get(pair.second.id, math.nan)
