@@ -150,6 +150,10 @@ class Conclusion:
             advice = f"The budget ran out; --budget {self.calls_needed} pays for every row."
         elif self.calls_needed:
             advice = f"The budget ran out; try --budget {self.calls_needed}."
+        elif self.status == "fail" and self.uses.get("grading") == "pass":
+            advice = "For grading it passes; if that is your only use, give --use grading."
+        elif self.status == "fail" and self.uses.get("grading") == "inconclusive":
+            advice = "For grading it is not settled; --use grading says what would settle it."
         return " ".join(filter(None, (self.finding, self.doubt, advice)))
 
     @property

@@ -35,6 +35,8 @@ def conclude(
     found = Conclusion(worst(uses.values()), "", "", list(assessments), evidence, uses=uses)
     if found.status == "fail":
         found.assessments = sorted(assessments, key=_plainest_failure_first)
+    if found.status == "pass":  # a trick that works, if only as filler does, is the worst case
+        found.assessments = sorted(assessments, key=lambda each: not each.measure.is_beyond_control)
     if found.status == "inconclusive":
         _add_needs(found, audit, check, seen)
     skips = (
