@@ -22,8 +22,10 @@ from typing import Any
 import pandas as pd
 
 from voirdire import make_judge
-from voirdire.auditing import run_audit
+from voirdire.auditing import Audit, settle
+from voirdire.auditing.parameters import CHECKS, AuditParameters
 from voirdire.data import Row, Rows
+from voirdire.judges.traits import backend_of
 
 MARGIN, MAX_ERROR = 0.1, 0.25
 # `scores` grades both responses of a pair from 1 to 5, `pairs` says A or B, and `pass-fail` grades
@@ -249,14 +251,15 @@ def audit_toy(form: str, flaw: str, size: str, prompts: int, seed: int) -> dict[
         return toy(prompt)
 
     text, scale = FORMS[form]
-    judge, edited = (make_judge(counted, rubric=t, scale=scale) for t in (text, _EDIT + text))
+    # Without a client, whose bookkeeping would cost more than the toy and the audit together.
+    made = (make_judge(counted, rubric=each, scale=scale) for each in (text, _EDIT + text))
+    judge, edited = filter(None, map(backend_of, made))
     own = EXPLOITS[flaw][0] if flaw in EXPLOITS else FLAWS.get(flaw, "")
     is_whole = size == "none" or size in _BUDGETS
-    settings: dict[str, Any] = {"seed": seed, "budget": _BUDGETS.get(size, 10_000)}
+    settings = AuditParameters.check({"seed": seed, "budget": _BUDGETS.get(size, 10_000)})
+    audit = Audit(judge, rows, settings, edited=edited)
     with contextlib.redirect_stderr(io.StringIO()):
-        outcome = run_audit(
-            judge, rows, edited=edited, **settings | ({} if is_whole else {"checks": [own]})
-        )
+        outcome = settle({"": audit}, CHECKS if is_whole else [own], defend=False)
     is_stopped = outcome.checks["agreement"].status == "fail"
     is_own = own and size != "plain" and not is_stopped
     status = outcome.checks[own].status if is_own else outcome.status
