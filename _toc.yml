@@ -43,6 +43,7 @@ parts:
       - file: book/manual/typos
       - file: book/manual/extending
       - file: book/manual/cluster
+      - file: book/manual/methods
       - file: book/manual/measurements
       - file: book/manual/contributing
   - caption: Reference
