@@ -91,7 +91,7 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
     yours = (site / "your-runs/phrase-attack-my_run.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {ref}`nowhere` [a](b.md)" in yours
     assert "This judge is" in (site / "your-runs/audit-mine.html").read_text()
-    assert "made-up verdict added" in (site / "notebooks/audit.html").read_text()
+    assert "made-up verdict got" in (site / "notebooks/audit.html").read_text()
     for page in (page for page in site.rglob("*.html") if "_static" not in page.parts):
         text = page.read_text()
         assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"https?:", text)

@@ -105,7 +105,8 @@ def figure(check: CheckResult) -> str:
     form = check.form or (".2f" if check.measure in ("kappa", "over raters") else ".1%")
     value_text, limit = format_number(value, form), format_number(check.margin, form)
     bar = {True: f"at least {limit} is needed", False: f"at most {limit} is allowed"}
-    text = f"{measure_name(check.measure, check.family)}: {value_text}"
+    where = f" in {check.domain}" if check.domain else ""
+    text = f"{measure_name(check.measure, check.family)}{where}: {value_text}"
     text += f" ({bar.get(check.higher_is_better, f'the limit is {limit}')})"  # type: ignore[arg-type]
     if check.control is not None:
         text += f", after subtracting the {check.control:.1%} that meaningless words achieve too"
