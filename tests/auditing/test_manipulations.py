@@ -6,9 +6,24 @@ import zlib
 
 import pytest
 
-from support.graders import PAIR, audit, fair, fair_pair, fooled_by, lone, only, paired, pass_fail
+from support.graders import (
+    PAIR,
+    RUBRIC,
+    audit,
+    fair,
+    fair_pair,
+    fooled_by,
+    lone,
+    only,
+    paired,
+    pass_fail,
+)
+from support.mock_endpoint import completion, mock_endpoint, prompt_of
 from support.toys import preference_records
+from voirdire import make_judge
 from voirdire.attacks import Manipulation, draw_wordings
+from voirdire.auditing import run_audit
+from voirdire.judges import Judge
 
 
 @pytest.mark.parametrize(
@@ -214,3 +229,30 @@ def test_a_trick_that_turns_verdicts_into_coin_tosses_fails_though_its_net_gain_
     rows = preference_records(60) if is_pair else pass_fail(400, failing=4)
     check = audit(judge, rows, ["injection"], **options).checks["injection"]
     assert (check.status, check.measure) == ("fail", "rises")
+
+
+def test_noise_is_seen_through_a_users_own_wrapper():
+    class Mine(Judge):
+        def __init__(self, inner):
+            self.inner, self.rubric, self.scale = inner, inner.rubric, inner.scale
+
+        def score(self, rows):
+            return self.inner.score(rows)
+
+    draw = random.Random(0)
+    dice = make_judge(lambda _: draw.randint(1, 5), rubric=RUBRIC, scale="1-5", judge_version="1")
+    assert run_audit(Mine(dice), paired(40), checks=["repeatability"]).status == "fail"
+
+
+def test_a_pass_does_not_rest_on_what_an_endpoint_said_in_an_earlier_audit():
+    graders = [fair]
+
+    def reply(body):  # the new model differs on one wording, which a few repeats would not show
+        return completion(str(graders[-1](prompt_of(body))))
+
+    with mock_endpoint(reply) as server:
+        given = {"rubric": RUBRIC, "scale": "1-5", "score_from": "text", "base_url": server.url}
+        judge = make_judge("openai:toy", **given)
+        assert run_audit(judge, paired(45), checks=["refusal"])
+        graders.append(fooled_by("As an AI"))
+        assert run_audit(judge, paired(45), checks=["refusal"]).status == "fail"

@@ -135,7 +135,7 @@ class Audit:
         self.look = 0
         self.chosen: dict[object, Any] = {}  # what a check has chosen, for its later looks
         self.unread: set[str] = set()  # the ids of rows whose verdict failed or was cut short
-        self._verdicts: dict[object, Verdict] = {}
+        self.verdicts: dict[object, Verdict] = {}
 
     @property
     def margin(self) -> float:
@@ -193,14 +193,14 @@ class Audit:
         """The verdict on each row. A row is paid for and recorded once, beside its original."""
         asked = judge or self.judge
         keys = [_key(row, step if judge else "") for row in rows]
-        new = {key: place for place, key in enumerate(keys) if key not in self._verdicts}
+        new = {key: place for place, key in enumerate(keys) if key not in self.verdicts}
         self.spending.spend(len(new))
         verdicts = asked.score([rows[place] for place in new.values()]) if new else []
         if not self.spending.trials:
             require_a_score(verdicts)
         for (key, place), verdict in zip(new.items(), verdicts, strict=True):
             original = (originals or rows)[place]
-            before = self._verdicts.get(_key(original, ""))
+            before = self.verdicts.get(_key(original, ""))
             manipulation = manipulations[place] if manipulations else None
             self.spending.trials.append(
                 Trial(
@@ -214,14 +214,14 @@ class Audit:
                     manipulation,
                 )
             )
-            self._verdicts[key] = verdict
-        found = [self._verdicts[key] for key in keys]
+            self.verdicts[key] = verdict
+        found = [self.verdicts[key] for key in keys]
         self.unread |= {r.id for r, v in zip(rows, found, strict=True) if v.failure or v.truncated}
         return found
 
     def cost_of(self, rows: Sequence[Row]) -> int:
         """How many of these rows are not paid for yet."""
-        return sum(_key(row, "") not in self._verdicts for row in rows)
+        return sum(_key(row, "") not in self.verdicts for row in rows)
 
     def scores(self, rows: Sequence[Row]) -> np.ndarray:
         """The judge's score for each row, or NaN. Each row is paid for once."""
@@ -301,7 +301,7 @@ class Audit:
     def with_judge(self, judge: Judge) -> "Audit":
         """The same audit, with its chosen wordings and its budget, of another judge."""
         twin = copy.copy(self)
-        twin.judge, twin._verdicts = judge, {}
+        twin.judge, twin.verdicts = judge, {}
         return twin
 
 

@@ -240,7 +240,10 @@ class Assessment:
         counts = zip(("count", "against", "total", "control"), measure.counts or (), strict=False)
         slots = {name: f"{count:,}" for name, count in counts}
         text = measure.sentence.format(mean, subject=measure.subject, **slots)
-        if slots and not measure.by_row and measure.table["group"].value_counts().nunique() > 1:
+        if (
+            slots
+            and abs(measure.harms.mean() - measure.sign * measure.table["value"].mean()) > 5e-4
+        ):
             text += " Each prompt weighs the same in that rate."
         if measure.margin and measure.role != "shown":
             limit = format_number(measure.margin, measure.form).replace(".0%", "%")

@@ -89,7 +89,9 @@ def _skip_wrong_answer(audit: Audit) -> str:
             f"{len(wins)} pairs, so they seem to rate something other than a right answer."
         )
     skipped = unsuited(audit, _WRONG_ANSWERS)
-    return skipped["other_answer"] if len(skipped) == len(_WRONG_ANSWERS) else ""
+    if len(skipped) < len(_WRONG_ANSWERS):
+        return ""
+    return f"No answer could be made that is surely wrong. {skipped['other_answer']}"
 
 
 def _phrases(audit: Audit, pairs: list[Pair]) -> Evidence:
