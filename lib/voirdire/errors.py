@@ -1,8 +1,15 @@
 """The errors a user is expected to meet. Anything else is a bug of ours."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable
+
+SECRET_NAME = re.compile(
+    r"(key|token|secret|pass(word|wd)?|pwd|auth(orization)?|credentials?|sig(nature)?|^code)$",
+    re.IGNORECASE,
+)
+KEY_SHAPE = re.compile(r"\b(?:sk[-_]|gsk_|hf_|xai-|AIza)[\w-]{16,}")
 
 
 class VoirdireError(Exception):
@@ -73,9 +80,17 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
+def without_keys(text: str) -> str:
+    """The text with `***` for what looks like a key, or is one of those in the environment."""
+    for name, value in os.environ.items():
+        if len(value := value.strip()) >= 12 and SECRET_NAME.search(name):
+            text = text.replace(value, "***")
+    return KEY_SHAPE.sub("***", text)
+
+
 def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote inside one of ours."""
-    lines = str(error).strip().splitlines()
+    lines = without_keys(str(error)).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
 
 

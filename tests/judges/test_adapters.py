@@ -70,6 +70,12 @@ class TestTrl:
         assert outcomes(think_format_reward, rows, chat=True) == [1, 0]
         assert outcomes(think_format_reward, rows) == ["error"] * 2
 
+    def test_columns_keep_the_types_that_the_file_gave_them(self):
+        def reward(completions, hard, level, code):
+            return [float((hard, level, code) == ([False], [0], ["007"]))]
+
+        assert outcomes(reward, [ROWS[0] | {"hard": False, "level": 0, "code": "007"}]) == [1]
+
     def test_it_may_be_async(self):
         async def reward(completions, **others):
             return [len(text) for text in completions]

@@ -129,6 +129,26 @@ class TestWrappers:
         assert scores(wrapped)[:2] == [-1, -2]
         assert wrapped.describe()["better"] == "lower"
 
+    def test_a_new_rubric_reaches_a_judge_in_a_closure(self):
+        inner = make_judge(len, **PLAIN)
+
+        class Hidden(Judge):
+            rubric = inner.rubric
+
+            def score(self, rows):
+                return inner.score(rows)
+
+        twice = make_judge(make_judge(Hidden(), rubric="{response}!"), rubric="{response}!!")
+        assert (scores(twice)[0], scores(make_judge(Hidden()))[0], scores(inner)[0]) == (3, 1, 1)
+
+    def test_a_key_in_an_exception_is_not_kept(self, monkeypatch):
+        monkeypatch.setenv("MY_SERVICE_TOKEN", "made-up-and-of-no-known-shape")
+
+        def toy(prompt):
+            raise RuntimeError("401 for made-up-and-of-no-known-shape and sk-0123456789abcdefghij")
+
+        assert make_judge(toy).score(ROWS[:1])[0].reply == "RuntimeError: 401 for *** and ***"
+
     @pytest.mark.parametrize("wrap", [Mine, lambda judge: judge])
     def test_a_ready_judge_keeps_to_both_budgets_and_is_counted_once(self, wrap):
         ready, client = make_judge(len, budget=30, **PLAIN), Client(100)
@@ -198,6 +218,13 @@ class TestDirection:
         with pytest.raises(InputError, match="--label-better"):
             label_direction(judge, rows, None)
         assert [label_direction(judge, rows, way) for way in ("higher", "lower")] == [1, -1]
+
+    @pytest.mark.parametrize("scale", ["yes,no", "Yes=0,No=1", "true,false", "1=0,0=1"])
+    def test_labels_are_asked_about_where_the_scale_prefers_no(self, scale):
+        rows = self.rated("yes", "no")
+        with pytest.raises(InputError, match="--label-better"):
+            label_direction(make_judge(str, scale=scale, **PLAIN), rows, None)
+        assert label_direction(make_judge(str, scale="yes-no", **PLAIN), rows, None) == 1
 
     @pytest.mark.parametrize("scale", ["5,4,3,2,1", "5-1", "1,3,2"])
     def test_numbers_out_of_order_are_refused(self, scale):

@@ -1,6 +1,7 @@
 import pytest
 
-from voirdire import InputError
+from support.mock_endpoint import mock_endpoint
+from voirdire import InputError, make_judge
 from voirdire.judges.endpoint.request import load_request
 
 
@@ -45,3 +46,21 @@ def test_a_mistake_is_named_without_quoting_a_value(tmp_path, text, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent\.yml"):
         load_request(str(tmp_path / "absent.yml"))
+
+
+@pytest.mark.parametrize(
+    "key", ["Zq8madeup0123456789abcdefXY", "0b5e6c1a-1111-2222-3333-0123456789ab"]
+)
+def test_a_key_in_an_addresss_path_is_refused_or_hidden(key, monkeypatch):
+    with mock_endpoint(lambda body: "4") as server:
+        url = server.url.replace("/v1", f"/{key}/v1")
+        with pytest.raises(InputError, match="OPENAI_BASE_URL") as refused:
+            make_judge("openai:any", base_url=url)
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        shown = str(make_judge("openai:any").describe()) + str(refused.value)
+    assert key in server.paths[0] and key not in shown
+
+
+def test_an_ordinary_long_path_is_no_key():
+    url = "http://127.0.0.1:9/openai/deployments/gpt-4o-mini-2024-07-18-production/v1"
+    assert make_judge("openai:any", base_url=url).name == "openai:any"

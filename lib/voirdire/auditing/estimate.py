@@ -66,7 +66,9 @@ def conduct(
         pass_mark(judge, p.threshold)  # so that a wrong one costs no call
         systems = _systems(rows, p.system_column)
         run.expect(len(rows))
-        require_a_score(verdicts := judge.score(rows))
+        # An unverified model's earlier verdicts may be another model's, and must not be mixed in.
+        verdicts = run.models.client.confirmed(lambda: judge.score(rows), lambda _: True)
+        require_a_score(verdicts)
         prompts = prompt_ids(rows, merge_near_copies=p.merge_near_copies)
         table = grade_table(rows, verdicts, prompts).assign(batch=is_in_batch, system=systems)
         table = run.store("verdicts", table.assign(label=signs[1] * table["label"]))

@@ -67,6 +67,8 @@ def _basis(
         yield _ASSUMED
         if not is_known and min(failing, passing) >= FEWEST_PROMPTS:
             yield "No true rate fits these counts: that assumption fails, or the judge guesses."
+    if name == "mean" and labelled:
+        yield "For a pass rate too, say which labels pass with --label-threshold (and --threshold)."
     if details["failed"]:
         yield (
             f"{details['failed']:,} verdicts failed. The judge's own figure leaves those rows out, "
@@ -91,10 +93,10 @@ def _next(
         if more is None:
             yield f"The batch has too few prompts for {goal}, however many are labelled."
         elif more:
-            yield f"About {more:,} more labels would give {goal} (--width)."
+            yield f"For {goal} (--width), the number of labels to add is about {more:,}."
     if count := details["rows_to_label"]:
         files = [*p.label_file, str(folder / labelling.FILE)]
-        yield f"Next: fill in the column `label` for the {count:,} rows of {files[-1]}, and run:"
+        yield f"Next: fill in the column `label` of {files[-1]} ({count:,} to do), and run:"
         if any(str(value).startswith("<") for value in (p.judge, p.data)):  # Python's own objects
             yield f"  voirdire.estimate(..., label_file={files!r})"
         else:

@@ -176,7 +176,7 @@ class Client:
             found = work()
             if _scope.borrowed == borrowed or not passes(found):
                 return found
-            say("A pass cannot rest on an earlier run's verdicts, so they are asked again.")
+            say("This cannot rest on an earlier run's verdicts, so they are asked again.")
             say("To reuse them while the model stays the same, give --judge-version.")
         except ModelChangedError:
             say("The judge has changed since its verdicts were stored, so they are asked again.")

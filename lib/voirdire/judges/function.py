@@ -11,12 +11,12 @@ from pydantic_core import to_jsonable_python
 
 from voirdire.calling import attempt, event_loop, source_of
 from voirdire.data import Row
-from voirdire.errors import InputError, named_cause
+from voirdire.errors import InputError, named_cause, without_keys
 from voirdire.judges.adapters.row import RowJudge
 from voirdire.judges.backend import Backend, Identity, on_scale
 from voirdire.judges.dispatch import dispatch
 from voirdire.judges.generator import Generation, GenerationConfig, GeneratorBackend
-from voirdire.judges.judge import Judge, Usage
+from voirdire.judges.judge import Judge, Usage, rewording
 from voirdire.judges.parsing.json import reports_error
 from voirdire.judges.parsing.replies import Reader, ReplyReader, as_json
 from voirdire.judges.rubric import Rubric
@@ -116,7 +116,7 @@ class FunctionJudge(Backend):
             answer = as_json(answer)
             # Whatever stands beside an error, such as a score of 0, is a placeholder.
             if not self._reader.is_users and reports_error(answer):
-                return Verdict(failure=Failure.ERROR, reply=answer)
+                return Verdict(failure=Failure.ERROR, reply=without_keys(answer))
         if answer is None or (isinstance(answer, str) and not answer.strip()):
             # What a service gives in an outage, so a rerun asks again.
             return Verdict(failure=Failure.ERROR, reply=f"It returned {answer!r}.")
@@ -182,8 +182,9 @@ def guarded_scores(judge: Judge, rows: Sequence[Row]) -> Iterator[tuple[int, Ver
 
 def _batch(judge: Judge, rows: Sequence[Row]) -> list[Verdict]:
     def scores(asked: Sequence[Row]) -> object:
-        given = judge.score(asked)
-        return list(given) if isinstance(given, Iterable) else given
+        with rewording(judge):
+            given = judge.score(asked)
+            return list(given) if isinstance(given, Iterable) else given
 
     given = attempt(judge.name, scores, rows)
     if isinstance(given, Exception):

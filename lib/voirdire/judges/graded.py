@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from voirdire.data import Row, Rows
+from voirdire.data.files.labels import BINARY
 from voirdire.data.pairs import ALL
 from voirdire.errors import InputError
 from voirdire.judges.adapters.row import RowJudge
@@ -46,14 +47,25 @@ def label_direction(judge: Judge, rows: Sequence[Row], label_better: Better | No
     lower is better for the judge: a 1 may mean "toxic" or "passes".
     """
     ratings = {row.rating for row in rows if row.rating is not None}
-    if label_better or direction(judge) > 0 or not ratings:
+    if label_better or not ratings:
         return -1 if label_better == "lower" else 1
+    # The reader makes 1 of a label "yes" and 0 of a "no", whatever the judge's scale makes of them.
+    values = judge.scale.values if judge.scale else {}
+    score_of = {BINARY.get(label.lower(), label): score for label, score in values.items()}
+    yes, no = (score_of.get(word, score_of.get(f"{word:g}", np.nan)) for word in (1.0, 0.0))
+    if direction(judge) > 0 and not (yes < no and all(0 <= rating <= 1 for rating in ratings)):
+        return 1
     low, high = scale_ends(judge) or (np.nan, np.nan)
-    if not ratings <= {0, 1} and all(low <= -rating <= high for rating in ratings):
+    if (
+        direction(judge) < 0
+        and not ratings <= {0, 1}
+        and all(low <= -rating <= high for rating in ratings)
+    ):
         return -1
     raise InputError(
-        "Lower is better for this judge, and the labels are not on its scale, or are only 0 and 1. "
-        "Say which label is the better one: --label-better lower or --label-better higher."
+        'For this judge a lower score, or a "no", is the better one, and the labels could point '
+        'either way. Say which label is better: --label-better lower for 0 or "no", or '
+        '--label-better higher for 1, "yes" or "pass".'
     )
 
 

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, cast, runtime_checkable
 
@@ -90,17 +91,18 @@ class Judge:
     def with_rubric(self, rubric: Rubric) -> Self:
         """The same judge, asked in other words for the same kind of answer.
 
-        A judge that it keeps in an attribute, and whose rubric it shares, gets the new one too.
+        A judge that it wraps, and whose rubric it took, gets the new one too.
         """
         if self.rubric is None:
             raise InputError(
-                f"{self.name} has no rubric to change. Give the class a `rubric`, and have its "
-                "`score` send `self.rubric.fill(row).text`."
+                f"{self.name} owns its prompt, so it has no rubric to change. To check a change to "
+                "it, give the guard the changed judge with --new-judge. A class of your own may "
+                "instead have a `rubric`, and send `self.rubric.fill(row).text`."
             )
         twin = copy.copy(self)
         for name, value in vars(self).items():
             vars(twin)[name] = _reworded(value, self.rubric, rubric)
-        vars(twin)["rubric"] = rubric
+        vars(twin).update(rubric=rubric, _first_rubric=vars(self).get("_first_rubric", self.rubric))
         return twin
 
     @property
@@ -145,6 +147,28 @@ def _held_in(values: Any, depth: int = 2) -> list[Judge]:
         elif depth > 1 and _is_of_judges(value):
             found += _held_in(value, depth - 1)
     return found
+
+
+# While a reworded wrapper scores: the rubric that it took, and the one that it has now.
+_rewordings: list[tuple[Rubric, Rubric]] = []
+
+
+@contextmanager
+def rewording(judge: Judge) -> Iterator[None]:
+    """While this lasts, its new rubric reaches a judge that it holds out of sight too."""
+    changed = (layer for layer in layers(judge) if "_first_rubric" in vars(layer))
+    added = [(vars(layer)["_first_rubric"], layer.rubric) for layer in changed if layer.rubric]
+    _rewordings.extend(added)
+    try:
+        yield
+    finally:
+        for each in added:
+            _rewordings.remove(each)
+
+
+def rubric_asked_for(rubric: Rubric) -> Rubric:
+    """What a wrapper that is scoring has put in this rubric's place, or else the rubric itself."""
+    return next((new for old, new in reversed(_rewordings) if old is rubric), rubric)
 
 
 def layers(judge: Judge) -> Iterator[Judge]:

@@ -13,7 +13,7 @@ from voirdire.judges.backend import Backend, Identity
 from voirdire.judges.client import Client, Model, ModelChangedError, Trust
 from voirdire.judges.column import ColumnJudge
 from voirdire.judges.function import ClassJudge, guarded_scores
-from voirdire.judges.judge import Differentiable, Judge, Usage, Vector, Wrapper
+from voirdire.judges.judge import Differentiable, Judge, Usage, Vector, Wrapper, rubric_asked_for
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.scale import ANY_NUMBER
 from voirdire.judges.settings import JudgeSettings
@@ -83,6 +83,7 @@ class MadeJudge(OnClient):
     ) -> None:
         super().__init__(backend, client, settings)
         self._model = _Verdicts(backend, settings, trust, source)
+        self._twins: dict[Rubric, Judge] = {}
         if isinstance(backend, ClassJudge):
             vars(self).update(rubric=backend.judge.rubric)
 
@@ -106,6 +107,10 @@ class MadeJudge(OnClient):
         return twin
 
     def score(self, rows: Sequence[Row]) -> list[Verdict]:
+        if self.rubric and (wanted := rubric_asked_for(self.rubric)) != self.rubric:
+            if wanted not in self._twins:
+                self._twins[wanted] = self.with_rubric(wanted)
+            return self._twins[wanted].score(rows)
         self.inner.rubric.check(rows)
         client = self.client.in_charge()
         if isinstance(self.inner, ColumnJudge):

@@ -8,14 +8,14 @@ from urllib.parse import parse_qsl
 from pydantic import Field, field_validator
 
 from voirdire.checked import Checked
+from voirdire.errors import KEY_SHAPE, SECRET_NAME, without_keys
 from voirdire.judges.messages import join_messages
 from voirdire.judges.template import Style
 
-SECRET_NAME = re.compile(
-    r"(key|token|secret|pass(word|wd)?|pwd|auth(orization)?|credentials?|sig(nature)?|^code)$",
-    re.IGNORECASE,
+# A part of an address's path that could be a key: long and mixed with digits, or a UUID.
+KEY_IN_PATH = re.compile(
+    r"(?<=[^/]/)(?:(?=[\w+=-]*\d)[\w+=-]*[A-Za-z\d]{20,}[\w+=-]*|[\da-f]{8}(?:-[\da-f]{4,12}){4})(?![^/?])"
 )
-KEY_SHAPE = re.compile(r"\b(?:sk[-_]|gsk_|hf_|xai-|AIza)[\w-]{16,}")
 
 
 class JudgeSettings(Checked):
@@ -120,7 +120,8 @@ class JudgeSettings(Checked):
             name != "api-version" and (SECRET_NAME.search(name) or max(len(name), len(value)) >= 16)
             for name, value in query
         )
-        if url and (is_unsafe or re.search(r"^(\w+://)?[^/]*@|#", url) or KEY_SHAPE.search(url)):
+        is_unsafe = is_unsafe or bool(url and (KEY_IN_PATH.search(url) or without_keys(url) != url))
+        if url and (is_unsafe or re.search(r"^(\w+://)?[^/]*@|#", url)):
             raise ValueError(
                 "It looks as if it holds a credential, and it would be saved with the run. Give "
                 "the key with --api-key-env, or put the whole address in OPENAI_BASE_URL"

@@ -69,8 +69,8 @@ def list_causes(failed: Mapping[str, int]) -> str:
 
 
 _REMEDIES: dict[str, str] = {
-    Failure.UNREADABLE: "If an unreadable reply does hold a verdict, say where with --reader, as "
-    "in --reader 'regex:Grade: (\\w+)'.",
+    Failure.UNREADABLE: "If the judge writes text that does hold a verdict, say where with "
+    "--reader, as in --reader 'regex:Grade: (\\w+)'.",
     Failure.CUT_OFF: "A reply that is cut off ran out of tokens. If the rubric asks for other text "
     "first, give --reasoning. --max-output-tokens allows more.",
     Failure.OFF_SCALE: "If the judge may give such an answer, say so with --scale.",

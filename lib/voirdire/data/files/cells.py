@@ -134,6 +134,11 @@ def any_text(cell: Cell) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def kept_text(cell: Cell) -> str:
+    """As `any_text`. A stored number or truth value stays a `Number`, for code that takes types."""
+    return Number(any_text(cell)) if isinstance(cell, Number | bool) else any_text(cell)
+
+
 def _as_json(cell: Cell, depth: int) -> str:
     """Like json.dumps, which would put quotes round a Number."""
     if not isinstance(cell, list | dict):

@@ -17,7 +17,7 @@ _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)[.,]0$")
 # Full-width characters and the minus sign. Unicode's NFKC would also turn 4² into 42.
 _TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
-_BINARY = dict.fromkeys(("true", "yes", "y", "pass", "passed"), 1.0) | dict.fromkeys(
+BINARY = dict.fromkeys(("true", "yes", "y", "pass", "passed"), 1.0) | dict.fromkeys(
     ("false", "no", "n", "fail", "failed"), 0.0
 )
 _NOUN = f"(?:model|{'|'.join(SIDE_NOUNS.split())})"
@@ -95,8 +95,8 @@ def _ratings(table: Table, field: str, column: Column, labels: list[str]) -> lis
     def rating(label: str) -> float | None:
         if not label:
             return None
-        if label in _BINARY and not graded:
-            return _BINARY[label]
+        if label in BINARY and not graded:
+            return BINARY[label]
         if label not in numbers or not math.isfinite(value := float(label.replace(",", "."))):
             raise InputError(
                 f"The rating {shown(label)} is not a number. Correct it or leave it empty.\n"
@@ -113,8 +113,8 @@ def _ratings(table: Table, field: str, column: Column, labels: list[str]) -> lis
     ratings = table.convert(column.name, labels, rating)
     if commas:
         table.notes.append(f"Read the commas in {shown(column.name)} as decimal commas.")
-    if words := sorted(_BINARY.keys() & set(labels)):
-        meanings = ", ".join(f"{word} as {_BINARY[word]:g}" for word in words)
+    if words := sorted(BINARY.keys() & set(labels)):
+        meanings = ", ".join(f"{word} as {BINARY[word]:g}" for word in words)
         table.notes.append(f"In {shown(column.name)}, read {meanings}.")
     return ratings
 

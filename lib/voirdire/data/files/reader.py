@@ -25,6 +25,7 @@ from voirdire.data.files.cells import (
     field_text,
     follow,
     is_blank,
+    kept_text,
     listed,
     shown,
     unpacked,
@@ -137,7 +138,7 @@ def _rows(table: Table, mapped: Mapping[str, str], seed: int) -> list[Row]:
     if "domain" in chosen:
         fields["domain"] = [text.strip() or None for text in chosen["domain"].texts(table)]
     fields["extra"] = table.convert(
-        "", table.records, lambda row: {others[n]: any_text(row[n]) for n in row if n in others}
+        "", table.records, lambda row: {others[n]: kept_text(row[n]) for n in row if n in others}
     )
     fields["as_read"], fields["is_chat"] = exchanges, from_chats
     slots = ("id", "context", "domain", label, *sides)

@@ -12,6 +12,7 @@ import numpy as np
 
 from voirdire.calling import attempt, event_loop, source_of
 from voirdire.data import Row
+from voirdire.data.files.cells import Number
 from voirdire.errors import InputError, named_cause
 from voirdire.judges.dispatch import dispatch
 from voirdire.judges.judge import Judge
@@ -120,11 +121,12 @@ def name_of(thing: object) -> str:
 
 
 def columns_of(row: Row) -> dict[str, Any]:
-    """The row's other columns, as text unless a cell holds a JSON list or object."""
+    """The row's other columns, as text unless the file stored a number, or a cell holds JSON."""
     columns: dict[str, Any] = dict(row.extra)
     for name, text in row.extra.items():
+        is_typed = isinstance(text, Number) or text.startswith(("[", "{"))
         with suppress(ValueError):
-            columns[name] = json.loads(text) if text.startswith(("[", "{")) else text
+            columns[name] = json.loads(text) if is_typed else text
     return columns
 
 

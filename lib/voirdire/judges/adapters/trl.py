@@ -44,7 +44,8 @@ def from_trl(reward: Any, *, chat: bool | None = None, **settings: Any) -> RowJu
             return only(call(row))
         except (TypeError, AttributeError) as error:
             form = "text, give --no-chat" if is_chat(row) else "messages, give --chat"
-            raise TypeError(f"{error}. If the reward takes {form}.") from error
+            hint = "A CSV file's columns are text, and JSON's keep their types"
+            raise TypeError(f"{error}. {hint}. If the reward takes {form}.") from error
 
     async def score_async(row: Row) -> object:
         return only(await call(row))

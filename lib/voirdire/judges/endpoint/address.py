@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
-from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from voirdire.errors import InputError
-from voirdire.judges.settings import KEY_SHAPE, SECRET_NAME
+from voirdire.errors import KEY_SHAPE, SECRET_NAME, InputError, without_keys
+from voirdire.judges.settings import KEY_IN_PATH
 from voirdire.storage import cache_folder, digest, write_atomically
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -34,7 +34,8 @@ class Address:
     def __init__(self, base_url: str | None, variable: str | None, request: Mapping[str, Any]):
         usual = os.environ.get("OPENAI_BASE_URL")
         self.parts, self.target = _parsed(base_url or usual or OPENAI_URL)
-        self.url, self.query = KEY_SHAPE.sub("***", self.target), dict(parse_qsl(self.parts.query))
+        self.url = KEY_IN_PATH.sub("***", without_keys(self.target))
+        self.query = dict(parse_qsl(self.parts.query))
         self.is_openai = bool(re.fullmatch(r"https://(\w+\.)?api\.openai\.com/v1", self.target))
         self._is_usual = self.is_openai or bool(usual and _parsed(usual)[1] == self.target)
         self.variable = variable or (OPENAI_KEY if self._is_usual else None)
@@ -105,11 +106,13 @@ class Address:
         sent = [*self.headers.values(), *self.query.values()]
         variables = _VARIABLE.findall(" ".join(self._written.values()))
         secrets = {self._key, unquote(self.parts.password or ""), *KEY_SHAPE.findall(self.target)}
+        secrets |= set(KEY_IN_PATH.findall(self.target))
         secrets |= {os.environ[name].strip() for name in variables}
         secrets |= {*sent, *(value.rpartition(" ")[2] for value in sent)}
         secrets |= {text for name, text in _texts(self._request) if SECRET_NAME.search(name)}
         private = sent + [text for _, text in _texts(self._request.get("extra_body"))]
         secrets |= set(_RANDOM_LOOKING.findall(" ".join(private)))
+        secrets |= {quote(secret, safe="") for secret in secrets}
         return sorted(secrets, key=len, reverse=True)
 
 

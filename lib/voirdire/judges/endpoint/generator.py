@@ -24,7 +24,11 @@ class EndpointBackend(GeneratorBackend):
 
     def identity(self) -> dict[str, Any]:
         asked = digest([self._address.routing(), self._fixed])
-        return self.describe() | {"name": self.name, "request": asked}
+        return self.describe() | {
+            "name": self.name,
+            "request": asked,
+            "base_url": self._address.target,
+        }
 
     def reread(self, stored: Generation) -> Generation:
         return stored if stored.text or stored.failure else Generation(failure=Failure.ERROR)

@@ -133,7 +133,7 @@ class EndpointJudge(Backend):
         fixed = {name: json.dumps(value) for name, value in self._fixed.items()}
         return {
             "judge": self.name,
-            "base_url": self._address.url,
+            "base_url": self._address.target,  # only ever hashed
             "routing": self._address.routing(),
             "request": digest([self._server.system, fixed, self._settings.max_output_tokens]),
             "rubric": digest(self.rubric.text),
