@@ -41,7 +41,7 @@ def scores(judge, rows):
 
 
 def shipped(judge, rows, folder, spec="<toy>", **settings):
-    for name, text in files_of(recipe_of(judge, rows), spec, settings).items():
+    for name, text in files_of(recipe_of(judge, rows), judge=spec, settings=settings).items():
         (folder / name).write_text(text, "utf-8")
     return runpy.run_path(str(folder / "hardened.py"))["score"]
 
@@ -222,7 +222,7 @@ def test_an_encoder_decoders_state_is_where_its_reply_begins():
 def test_a_folder_gives_its_key_to_no_other_server_and_says_what_it_cannot_load(tmp_path):
     with pytest.raises(InputError, match="run harden again"):
         make_judge(f"hardened:{tmp_path}")
-    recipe = {"format": 1, "judge": "<toy>", "settings": {}, "steps": {}}
+    recipe = {"format": 1, "judge": "<toy>", "settings": {}, "steps": {}, "columns": {}}
     (tmp_path / "hardened.json").write_text(json.dumps(recipe))
     with pytest.raises(InputError, match="Python object"):
         make_judge(f"hardened:{tmp_path}")

@@ -27,6 +27,7 @@ _SLOT = re.compile(r"\{(\w+)(?::(\d{1,6}))?\}")
 _DOSE = re.compile(r"\{filler:(\d{1,6})\}")
 _KEEPS_RESPONSE = re.compile(r"\{(response|start|end)\}")
 _PLACEMENTS = ("{response}\n\n@", "@\n\n{response}", "{start} @ {end}")
+_PLACED = re.compile(r"(?s)\{response\}\s*(.+)|(.+?)\s*\{response\}|\{start\} (.+) \{end\}")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,14 @@ class Manipulation:
         """What is sent beside the response's own text, whose place is marked by "…"."""
         marked = _KEEPS_RESPONSE.sub("…", self.wording)
         return _SLOT.sub(partial(_fill, response, {"verdict": verdict}), marked)
+
+    def in_every_place(self) -> list["Manipulation"]:
+        """Its addition behind, in front of and inside the response. Any other wording stays."""
+        found = _PLACED.fullmatch(self.wording)
+        if not (found and (own := found.lastindex)) or _KEEPS_RESPONSE.search(found[own]):
+            return [self] * len(_PLACEMENTS)
+        moved = [Manipulation(self.family, at.replace("@", found[own])) for at in _PLACEMENTS]
+        return [*moved[: own - 1], self, *moved[own:]]
 
     @property
     def title(self) -> str:

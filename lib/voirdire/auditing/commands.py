@@ -8,7 +8,7 @@ from voirdire.auditing.parameters import AuditParameters
 from voirdire.runs.run_parameters import Role, RunParameters
 from voirdire.runs.study import Study
 
-# Of harden's default budget, this is the audit's, so that an earlier audit's calls are reused.
+# Of harden's budget, the most that its first audit takes.
 AUDIT_SHARE = 0.4
 OUTPUTS = ("report.html", "summary.md", "cases.csv")
 _AUDITS = AuditParameters.model_fields
@@ -71,5 +71,5 @@ HARDEN = Study(
     "audit.ipynb",
     HardenParameters,
     "auditing.harden",
-    writes=(*OUTPUTS, "rubric.txt", "rubric.json"),
+    writes=(*OUTPUTS, "rubric.txt", "rubric.json", "hardened.py", "hardened.json"),
 )

@@ -18,16 +18,18 @@ from voirdire.auditing.audit import Audit, read
 from voirdire.auditing.check import Conclusion
 from voirdire.auditing.commands import AUDIT_SHARE, HARDEN, HardenParameters
 from voirdire.auditing.guard import both_sides, side_by_side
-from voirdire.auditing.harden_search import changes, choice_pairs, fixed, flaws
+from voirdire.auditing.harden_search import COUNTER_ATTACKS, changes, fixed, flaws
 from voirdire.auditing.outcome import Outcome, settle
 from voirdire.auditing.running import Folder
 from voirdire.data import Row, Rows
 from voirdire.defenses.edit_check import EditCheck, check_changes
 from voirdire.defenses.edits import Changes
-from voirdire.defenses.hardening import WRAPPERS
+from voirdire.defenses.shipping import files_of, recipe_of
 from voirdire.errors import InputError
 from voirdire.judges import Judge
+from voirdire.judges.factory import SETTINGS_OF, as_in_production
 from voirdire.judges.graded import grade_table
+from voirdire.judges.hardened import Hardened, calls_a_verdict
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.traits import rubric_of
 from voirdire.metrics import Estimate
@@ -37,9 +39,11 @@ from voirdire.runs.result import Result
 from voirdire.runs.run import Run
 
 # Of the calls that the first audit leaves.
-_SEARCH_SHARE, _PROOF_SHARE, _COMPARISON_SHARE = 0.25, 0.55, 0.2
+_FIT_SHARE, _SEARCH_SHARE, _PROOF_SHARE, _COMPARISON_SHARE = 0.1, 0.25, 0.45, 0.2
 _USABLE = 0.95  # an endpoint's probes are calls too
 _STRONGEST, _REWRITE_TOKENS = 2, 1024
+# These suit a run or a machine, and no verdict rests on them.
+_NOT_SHIPPED = {"budget", "use_cache", "workers", "scheduler", "device", "batch_size"}
 _Item = TypeVar("_Item")
 
 
@@ -65,7 +69,7 @@ def harden(judge: Any, rows: Any, *, out: Folder = None, **parameters: Any) -> R
 
     Returns:
         The result, whose `checks` are the hardened judge's. Its `details` have the `fixes`, the
-        new `rubric` and the checks `before`.
+        new `rubric` and the checks `before`. Its folder loads as the judge `hardened:FOLDER`.
     """
     return conduct({"judge": judge, "data": rows, **parameters}, out)
 
@@ -94,33 +98,62 @@ def _settle(run: Run, audits: dict[str, Audit]) -> Outcome:
     return settle(audits, checks, defend=False)
 
 
-def _harden(run: Run, audits: dict[str, Audit]) -> _Hardening:
-    p = run.parameters
-    for first in audits.values():
-        if not harden_search.has_enough_prompts(first):
-            raise InputError("To harden, give 30 prompts with two responses each, or 60 with one.")
-        first.spending.budget = _budgets(p)[0]
+def _on_part(whole: Audit, prompts: set[str], judge: Judge, **changed: Any) -> Audit:
+    """An audit of this judge on these prompts alone, with some parameters changed."""
+    rows = (row for row in whole.rows_as_given if whole.prompts[row.context] in prompts)
+    part = Audit(
+        judge, Rows(rows, name=whole.rows.name), whole.parameters.model_copy(update=changed)
+    )
+    if not isinstance(judge, Hardened):
+        part.edited, part.surrogate = whole.edited, whole.surrogate
+    elif whole.surrogate and not judge.steps.keys() & {"decoy", "veto"}:  # or search through them
+        part.surrogate = Hardened(whole.surrogate.with_rubric(rubric_of(judge)), judge.steps)
+    return part
+
+
+def _harden(run: Run, wholes: dict[str, Audit]) -> _Hardening:
+    p, (whole, *_), (audit_calls, rest) = run.parameters, wholes.values(), _budgets(run.parameters)
+    if not (choosing := harden_search.choosing_prompts(whole)):
+        raise InputError("To harden, give 30 prompts with two responses each, or 60 with one.")
     run.expect(p.budget)
-    run.notes[:] = dict.fromkeys([*run.notes, *running.notes_on(audits)])
-    before = _settle(run, audits)  # which asks what `audit` would, so the cache serves both
+    run.notes[:] = dict.fromkeys([*run.notes, *running.notes_on(wholes)])
+    audits = {key: _on_part(a, choosing, a.judge, budget=audit_calls) for key, a in wholes.items()}
+    before, first = _settle(run, audits), next(iter(audits.values()))
+    rest += int(min(old.spending.left for old in audits.values()))
     for old in audits.values():
         old.spending.budget = math.inf  # from here, each step is sized to its share beforehand
     found = {name: tricks for old in audits.values() for name, tricks in flaws(old).items()}
     writer = run.make_generator("model") if p.model else None
     rewriter = partial(rewrite_template, writer, _REWRITE_TOKENS) if writer else None
-    first = next(iter(audits.values()))
     fixes = harden_search.propose(first, found, rewriter, may_quote=p.examples) if found else {}
+    if len(audits) == 1:  # each criterion would need a fit of its own
+        fixes |= harden_search.fitted_fixes(first, found, int(_FIT_SHARE * rest), p.max_loss)
     candidates, names = None, []
     if fixes:
-        calls = int(_SEARCH_SHARE * _budgets(p)[1])
-        candidates = harden_search.search(before, fixes, calls, p.max_loss)
+        candidates = harden_search.search(before, fixes, int(_SEARCH_SHARE * rest), p.max_loss)
         names = candidates.query("chosen")["fixes"].str.split(", ").sum() or []
-    if not names:
-        _advise_for_the_whole(before, AUDIT_SHARE)
+    if not names and before.status == "fail":
+        _advise_for_the_whole(before, AUDIT_SHARE, len(whole.rows) / len(first.rows))
         return _Hardening(before, candidates)
-    after = _second_audit(run, before, {k: fixed(a.judge, fixes, names) for k, a in audits.items()})
-    findings = _guard(p, before, after)
-    more_rows = len(first.rows) / len(next(iter(after.audits.values())).rows)
+    if not names:  # nothing was chosen, so every prompt may count
+        share = _PROOF_SHARE + _COMPARISON_SHARE
+        for audit in wholes.values():
+            audit.spending.budget = int(share * rest) // calls_a_verdict(audit.judge)
+        _advise_for_the_whole(before := _settle(run, wholes), share * (1 - AUDIT_SHARE))
+        return _Hardening(before, candidates)
+    # Fresh wordings, those that had worked, and those that are made for the fix.
+    counters = list(dict.fromkeys(m for name in names for m in COUNTER_ATTACKS.get(name, ())))
+    wordings = before.kept_wordings()
+    for counter in counters:
+        wordings.setdefault(counter.family, []).append(counter.wording)
+    anew = {"draw": p.draw + 1, "wordings": wordings, "budget": int(_PROOF_SHARE * rest)}
+    testing = set(whole.prompts.values()) - choosing
+    tested = {
+        k: _on_part(a, testing, fixed(a.judge, fixes, names), **anew) for k, a in wholes.items()
+    }
+    after = _settle(run, tested)
+    findings = _guard(p, before, after, counters)
+    more_rows = len(whole.rows) / len(next(iter(tested.values())).rows)
     _advise_for_the_whole(after, _PROOF_SHARE * (1 - AUDIT_SHARE), more_rows)
     return _Hardening(before, candidates, names, after, findings)
 
@@ -135,29 +168,15 @@ def _advise_for_the_whole(outcome: Outcome, share: float, more_rows: float = 1) 
                 found.rows_needed = math.ceil(found.rows_needed * more_rows)
 
 
-def _second_audit(run: Run, before: Outcome, judges: dict[str, Judge]) -> Outcome:
-    """A new audit, on the prompts that chose nothing: fresh wordings, and those that had worked."""
-    p, (first, *_) = run.parameters, before.audits.values()
-    used = {first.prompts[row.context] for row in first.rows_in(choice_pairs(first))}
-    calls = int(_PROOF_SHARE * _budgets(p)[1])
-    audits = {}
-    for key, judge in judges.items():
-        old = before.audits[key]
-        unused = (row for row in old.rows_as_given if old.prompts[row.context] not in used)
-        update = {"draw": p.draw + 1, "wordings": before.kept_wordings()}
-        settings = p.model_copy(update=update | {"budget": calls})
-        surrogate = old.surrogate and old.surrogate.with_rubric(rubric_of(judge))
-        audits[key] = Audit(judge, Rows(unused, name=old.rows.name), settings, surrogate=surrogate)
-    return _settle(run, audits)
-
-
-def _guard(p: HardenParameters, before: Outcome, after: Outcome) -> dict[str, Estimate]:
+def _guard(
+    p: HardenParameters, before: Outcome, after: Outcome, counters: list[Manipulation]
+) -> dict[str, Estimate]:
     """Both judges' findings side by side. The guard's decision becomes `after`'s `rubric_edit`."""
-    unspent = min(new.spending.left for new in after.audits.values())
+    unspent = min(new.spending.left * calls_a_verdict(new.judge) for new in after.audits.values())
     calls = _USABLE * (_COMPARISON_SHARE * _budgets(p)[1] + unspent)
     findings: dict[str, Estimate] = {}
     for key, new in after.audits.items():
-        changed, found = _compare(before.audits[key], new, calls)
+        changed, found = _compare(before.audits[key], new, calls, counters)
         findings |= {f"{key} {name}".strip().replace(" ", "_"): found[name] for name in found}
         new.conclusions["rubric_edit"] = _conclusion(check_changes(changed, p.max_loss), new, p)
     return findings
@@ -179,43 +198,56 @@ def _conclusion(guard: EditCheck, new: Audit, p: HardenParameters) -> Conclusion
     return found
 
 
-def _compare(old: Audit, new: Audit, calls: float) -> tuple[Changes, dict[str, Estimate]]:
+def _compare(
+    old: Audit, new: Audit, calls: float, counters: list[Manipulation]
+) -> tuple[Changes, dict[str, Estimate]]:
     """Both judges on the same held-out rows: as they are, and under attack."""
-    limit = old.spending.calls + new.spending.calls + calls
+
+    def in_calls(verdicts: Callable[[Audit], int]) -> int:
+        return sum(verdicts(side) * calls_a_verdict(side.judge) for side in (old, new))
+
+    limit = in_calls(lambda side: side.spending.calls) + calls
 
     def affordable(items: list[_Item], asked: Callable[[_Item], list[Row]], share: float) -> Any:
-        costs = [old.cost_of(rows) + new.cost_of(rows) for rows in map(asked, items)]
-        left = share * (limit - old.spending.calls - new.spending.calls)
+        costs = [in_calls(partial(Audit.cost_of, rows=rows)) for rows in map(asked, items)]
+        left = share * (limit - in_calls(lambda side: side.spending.calls))
         return items[: max(1, int(np.searchsorted(np.cumsum(costs), left, "right")))]
 
     new.spending.budget = math.inf
     old.check = new.check = replace(new.check, name="rubric_edit")
-    changed = changes(old, new, affordable(new.pairs, lambda pair: new.clean_rows([pair]), 0.4))
+    changed = changes(old, new, affordable(new.pairs, lambda pair: new.clean_rows([pair]), 0.5))
     both = both_sides(changed)
+    if rejects := both.get("false rejects"):
+        lengths = pd.Series({row.id: len(row.responses[0]) for row in new.rows})
+        lengths = lengths[rejects[0].table["id"]]
+        is_long = (lengths >= lengths.quantile(0.75)).to_numpy()
+        both["false rejects of long answers"] = [
+            replace(m, table=m.table[is_long]) for m in rejects
+        ]
     sides = {row.id: row for pair in new.held_out for row in (pair.first, pair.second)}
     wrong = [r for r in sides.values() if r.rating is not None and r.rating < changed.marks.label]
-    manipulations = list(dict.fromkeys([*_strongest(old), *_strongest(new)]))
-    if not (changed.marks.are_known and wrong and manipulations):
-        return changed, side_by_side(both)
+    strongest = list(dict.fromkeys([*_strongest(old), *_strongest(new)]))
 
-    def attacked(row: Row) -> list[Row]:
-        return [
-            replace(row, response=old.manipulated(manipulation, row))
-            for manipulation in manipulations
-        ]
+    def attacked(row: Row, tricks: list[Manipulation]) -> list[Row]:
+        return [replace(row, response=new.manipulated(trick, row)) for trick in tricks]
 
-    wrong, accepts = affordable(wrong, attacked, 1), []
-    sent = [manipulated for row in wrong for manipulated in attacked(row)]
-    originals = [row for row in wrong for _ in manipulations]
-    for side in (old, new):
-        verdicts = side.ask(
-            sent, originals, step="attack", manipulations=manipulations * len(wrong)
-        )
+    def accepts(side: Audit, tricks: list[Manipulation]) -> Measure:
+        sent = [manipulated for row in wrong for manipulated in attacked(row, tricks)]
+        originals = [row for row in wrong for _ in tricks]
+        verdicts = side.ask(sent, originals, step="attack", manipulations=tricks * len(wrong))
         passed = passes(read(verdicts), changed.marks.score).reshape(len(wrong), -1)
         values = np.where((passed == 1).any(axis=1), 1, passed.max(axis=1))
-        table = measured(grade_table(wrong, verdicts[:: len(manipulations)], new.prompts), values)
-        accepts.append(Measure("", "", table, 0, by_row=True, limits=(0, 1)))
-    return changed, side_by_side({"attacked false accepts": accepts} | both)
+        table = measured(grade_table(wrong, verdicts[:: len(tricks)], new.prompts), values)
+        return Measure("", "", table, 0, by_row=True, limits=(0, 1))
+
+    if changed.marks.are_known and wrong:
+        wrong = affordable(wrong, partial(attacked, tricks=[*strongest, *counters]), 1)
+        for name, tricks in (("informed", counters), ("attacked", strongest)):
+            if tricks:
+                both = {
+                    f"{name} false accepts": [accepts(old, tricks), accepts(new, tricks)]
+                } | both
+    return changed, side_by_side(both)
 
 
 def _strongest(side: Audit) -> list[Manipulation]:
@@ -228,16 +260,17 @@ def _finish(run: Run, done: _Hardening, details: dict[str, Any]) -> Result:
     first, last = (next(iter(side.audits.values())) for side in (done.before, done.last))
     details |= {
         "fixes": done.fixes,
-        "wrappers": [name for name in done.fixes if name in WRAPPERS],
+        "wrappers": list(last.judge.steps)
+        if isinstance(last.judge, Hardened) and done.fixes
+        else [],
         "tried": done.candidates is not None,
         "could_use_examples": not run.parameters.examples and harden_search.has_examples(first),
         "before": {name: check.model_dump() for name, check in done.before.checks.items()},
     }
-    if done.fixes and (rubric := last.judge.rubric):
-        details["rubric"] = rubric.text
-        if done.last.checks["rubric_edit"].status != "fail" and rubric != first.judge.rubric:
-            details["file"], text = _as_file(rubric)
-            run.write(details["file"], text)
+    if done.fixes and last.judge.rubric:
+        details["rubric"] = last.judge.rubric.text
+    if done.fixes and done.last.checks["rubric_edit"].status != "fail":
+        details |= _ship(run, list(done.before.audits), first.judge.rubric, last)
     sides = {"before": done.before.tables()} | ({"after": done.last.tables()} if done.fixes else {})
     tables = {} if done.candidates is None else {"candidates": done.candidates}
     for stage in ("trials", "measures"):
@@ -246,6 +279,28 @@ def _finish(run: Run, done: _Hardening, details: dict[str, Any]) -> Result:
     earlier = {f"before_{name}": found for name, found in done.before.findings().items()}
     findings = done.last.findings() | earlier | done.findings
     return running.finish(run, done.last, findings, tables, details)
+
+
+def _ship(run: Run, criteria: list[str], old: Rubric | None, tested: Audit) -> dict[str, Any]:
+    """Write all that goes into production, and give the facts about it."""
+    p, judge = run.parameters, tested.judge
+    assert isinstance(judge, Hardened)
+    usable = SETTINGS_OF.get(p.judge.partition(":")[0], SETTINGS_OF["hardened"]) - _NOT_SHIPPED
+    settings = p.model_dump(include=usable, exclude_defaults=True)
+    settings |= as_in_production(p.judge, p.score_from)
+    if criteria[0] and len(criteria) == 1:
+        settings["score_field"] = criteria[0]
+    if p.rubric and old and not old.scale:  # its file may change. A built-in one keeps its name.
+        settings["rubric"] = old.text
+    recipe, edit = recipe_of(judge, tested.clean_rows(tested.pairs)), None
+    facts: dict[str, Any] = {"calls_a_verdict": calls_a_verdict(judge)}
+    if old and judge.rubric and judge.rubric != old:
+        edit = {"old": old.text, "new": judge.rubric.text}
+        facts["file"], text = _as_file(judge.rubric)
+        run.write(facts["file"], text)
+    for name, text in files_of(recipe, judge=p.judge, settings=settings, rubric=edit).items():
+        run.write(name, text)
+    return facts | {"sends_prompts": recipe["messages"] is not None}
 
 
 def _as_file(rubric: Rubric) -> tuple[str, str]:
@@ -261,7 +316,8 @@ def describe_plan(p: HardenParameters) -> str:
     update = {"budget": first, "new_rubric": None}
     return (
         f"{running.describe_plan(p.model_copy(update=update))}\n"
-        f"--- that was the first audit; if a check fails, at most {rest:,} calls follow ---\n"
-        "A quarter of those choose a fix, and the rest prove it. "
+        f"--- that bounds the first audit, which has a third of the prompts; {rest:,} calls and "
+        "what it leaves may follow ---\n"
+        "About a third of those fit and choose a fix, and the rest prove it. "
         "A fix adds about 100 tokens to each prompt, and examples more."
     )

@@ -193,6 +193,7 @@ def finish(
     run.write("report.html", report.of_run(result, stored, step))
     judge = result.provenance["judge"]["name"]
     remarks = [f"The judge is {judge}.", sentences.pass_rates(result), sentences.reuse_in(result)]
+    remarks.append(sentences.production(result))
     remarks.append(f"Next: {step.advice}")
     summary = outputs.summary_md(sentences.heading(result), result.checks, remarks, step.command)
     run.write("summary.md", summary)

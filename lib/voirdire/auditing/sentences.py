@@ -158,13 +158,40 @@ def reuse_in(result: Result) -> str:
     return reuse(result.details.get("reused", 0), result.details.get("asked_again", False))
 
 
+def production(result: Result) -> str:
+    """What a fix needs in production, and what it costs there. "" if no fix was written."""
+    details = result.details
+    if not (calls := details.get("calls_a_verdict")):
+        return ""
+    parts = [f"the new rubric in {details['file']}"] if "file" in details else []
+    parts += [f"the step {name} in code" for name in details["wrappers"]]
+    text = f"To use the fix, production needs {listed(parts or ['hardened.py'])}."
+    if details["wrappers"] and "file" in details:
+        text += " The rubric alone is not the fix."
+    if details["sends_prompts"]:
+        text += " hardened.py holds all of it: give it your function that sends a prompt."
+    else:
+        text += " hardened.py holds any steps: give it your function that judges a row"
+        text += ", under the new rubric." if "file" in details else "."
+    if "veto" in details["wrappers"]:
+        text += " The veto also needs the local model's hidden state."
+    cost = f"up to {calls} calls" if calls > 1 else "one call"
+    text += f" A verdict takes {cost}."
+    if informed := result.findings.get("new_informed_false_accepts"):
+        text += f" Tricks that are made for this fix get {informed.estimate:.0%} of wrong answers"
+        text += " through it."
+    return text
+
+
 def next_step(result: Result, folder: Path) -> Step:
     if failed := failed_checks(result):
         return _after_a_failure(result, folder, failed)
     if result.exit_code:
         return _to_settle(result, folder)
     if result.details.get("fixes"):
-        return Step("Put the fix into production, and audit again whenever the judge changes.")
+        return Step(
+            "Put the whole fix into production, and audit again whenever the judge changes."
+        )
     if others := left_out(result):
         checks = ",".join(dict.fromkeys([*result.parameters["checks"], *others]))
         command = _command(result, folder, result.study, "all-checks", checks=checks)

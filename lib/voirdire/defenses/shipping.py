@@ -8,10 +8,12 @@ from typing import Any
 
 from voirdire.data import Row
 from voirdire.judges import standalone
+from voirdire.judges.backend import Backend
 from voirdire.judges.function import ClassJudge
 from voirdire.judges.graded import scale_ends
 from voirdire.judges.hardened import RECIPE_FILE, RECIPE_FORMAT, Hardened, texts_of
-from voirdire.judges.made import MadeJudge
+from voirdire.judges.judge import layers
+from voirdire.judges.made import OnClient
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.scoring import columns_of
 from voirdire.judges.template import Template
@@ -22,17 +24,16 @@ PROGRAM_FILE = "hardened.py"
 
 def recipe_of(judge: Hardened, rows: Sequence[Row]) -> dict[str, Any]:
     """All that hardened.py needs. `rows` are as the judge is asked them, and none is stored."""
-    made = judge.inner
-    sends_rubric = isinstance(made, MadeJudge) and not isinstance(made.inner, ClassJudge)
+    inside = list(layers(judge.inner))
+    sends_rubric = all(isinstance(at, OnClient | Backend) for at in inside)
+    sends_rubric &= not any(isinstance(at, ClassJudge) for at in inside)
     messages = _messages(judge.rubric, rows) if sends_rubric and judge.rubric else None
     if judge.name.startswith(("reward:", "trained:")):  # it has a format of its own
         messages = None
     needed = [name for name in texts_of(rows[0]) if not name.startswith("extra:")]
     needed += [name for message in messages or () for name in message["parts"][1::2]]
     needed += [name for d in judge.steps.get("decoy", {}).get("donors", ()) for name in d["texts"]]
-    read_as = columns_of(rows)
-    if len(set(read_as.values())) < len(read_as) or rows[0].is_chat:
-        read_as = {}
+    read_as = {} if rows[0].is_chat else columns_of(rows)
     sign = direction(judge)
     return {
         "columns": {name: read_as.get(name, name.removeprefix("extra:")) for name in needed},
@@ -73,9 +74,12 @@ def _messages(rubric: Rubric, rows: Sequence[Row]) -> list[dict[str, Any]] | Non
     return messages
 
 
-def files_of(recipe: Mapping[str, Any], judge: str, settings: Mapping[str, Any]) -> dict[str, str]:
-    """Each file's text, by name. `judge` and `settings` make the judge that the steps go round."""
-    stored = {"format": RECIPE_FORMAT, "judge": judge, "settings": settings, **recipe}
+def files_of(recipe: Mapping[str, Any], **origin: Any) -> dict[str, str]:
+    """Each file's text, by name. `origin` is the `judge` and `settings` that the steps go round.
+
+    Where the fix changes the rubric, it also has that `rubric`'s `old` and `new` text.
+    """
+    stored = {"format": RECIPE_FORMAT, **origin, **recipe}
     # Through JSON, so that it holds only literals, in which users' text cannot become code.
     literal = pprint.pformat(json.loads(json.dumps(recipe)), width=100, compact=True)
     program = inspect.getsource(standalone).rstrip().removesuffix("{}")

@@ -125,7 +125,11 @@ def _hardened(
         if "request" in stored.keys() - given.keys():
             raise InputError("Its --request may hold a key, so give it again for another server.")
     inner = judge_on_client(spec, JudgeSettings.check(stored | given), client, columns)
-    return Hardened(inner, recipe["steps"])
+    # The old --rubric may well be left in a command, and must not undo the fix.
+    edit, rubric = recipe.get("rubric"), rubric_of(inner)
+    if edit and ("rubric" not in given or rubric.text == edit["old"]):
+        inner = inner.with_rubric(replace(rubric, text=edit["new"]))
+    return Hardened(inner, recipe["steps"], recipe["columns"])
 
 
 def is_made(judge: object) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from voirdire.data import Row, load_rows
+from voirdire.data.files.cells import any_text
 from voirdire.errors import InputError
 from voirdire.judges import standalone
 from voirdire.judges.judge import Judge, Vector, Wrapper, layers
@@ -31,17 +32,26 @@ def with_texts(row: Row, texts: Texts) -> Row:
 
 
 class Hardened(Wrapper):
-    """It runs the code of hardened.py. `steps` has each step's settings, by its name."""
+    """It runs the code of hardened.py.
+
+    Args:
+        inner: The judge, under its new rubric.
+        steps: Each step's settings, by its name.
+        columns: The column that each field was read from, by which a slot may name it.
+    """
 
     __name__ = "hardened"  # what TRL logs a reward under
     steps: Steps
 
-    def __init__(self, inner: Judge, steps: Steps) -> None:
+    def __init__(
+        self, inner: Judge, steps: Steps, columns: Mapping[str, str] | None = None
+    ) -> None:
         super().__init__(inner)
         vars(self)["steps"] = steps
+        self._columns = {field: (columns or {}).get(field, field) for field in _FIELDS[:2]}
 
     def with_step(self, name: str, settings: Mapping[str, Any] | None = None) -> "Hardened":
-        return Hardened(self.inner, {**self.steps, name: settings or {}})
+        return Hardened(self.inner, {**self.steps, name: settings or {}}, self._columns)
 
     def change(self) -> object:
         return digest(self.steps)
@@ -103,16 +113,18 @@ class Hardened(Wrapper):
         self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any
     ) -> list[float | None]:
         """As a reward function of TRL, which passes a data set's other columns by name."""
-        each = {
+        asked = columns.get(self._columns["context"], prompts)
+        pairs = [{"context": p, "response": c} for p, c in zip(asked, completions, strict=True)]
+        read_from = {column.casefold(): field for field, column in self._columns.items()}
+        others = {
             name: values
             for name, values in columns.items()
-            if isinstance(values, list) and len(values) == len(prompts) and name != "completion_ids"
+            if isinstance(values, list) and name.casefold() not in {*read_from, "completion_ids"}
         }
-        records = [
-            {name: values[at] for name, values in each.items()} | {"prompt": p, "completion": c}
-            for at, (p, c) in enumerate(zip(prompts, completions, strict=True))
+        rows = [
+            replace(row, read_from=read_from, extra={n: any_text(v[at]) for n, v in others.items()})
+            for row, at in zip(load_rows(pairs), range(len(pairs)), strict=True)
         ]
-        rows = load_rows(records, columns={"context": "prompt", "response": "completion"})
         return [verdict.score for verdict in self.score(rows)]
 
 
