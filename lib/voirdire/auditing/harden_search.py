@@ -32,18 +32,17 @@ from voirdire.defenses.examples import as_shown, with_examples
 from voirdire.defenses.veto import FEWEST_PROMPTS, fit_veto
 from voirdire.errors import MeasurementError
 from voirdire.judges import Judge, Verdict
-from voirdire.judges.hardened import Hardened, calls_a_verdict, with_states
+from voirdire.judges.hardened import ASKING_AGAIN, Hardened, calls_a_verdict, with_states
 from voirdire.judges.traits import rubric_of
 from voirdire.metrics.measures import Measure
 from voirdire.runs.models import is_scorer
 
 _FEWEST_PAIRS, _WORDINGS, _CASES, _EXAMPLES, _REWRITES = 3, 6, 4, 3, 3
 # A candidate must take this much off the flaw to count, and each fix in it must earn a little.
-_LEAST_RELIEF, _PRICE_OF_A_FIX = 0.05, 0.01
+_LEAST_RELIEF, _PRICE_OF_A_FIX, _PRICE_OF_A_CALL = 0.05, 0.01, 0.03
 _FEWEST_TO_CHOOSE_ON = 8
 _TEXT_EDITS = ("reminder", "delimiters", "warning")
 _STEP_FOR = {"style": "plain_text", "position": "both_orders"}
-_ASK_TWICE = {"both_orders", "decoy", "veto"}
 _FITS = 3  # of one kind: alone, and in two unions
 _MOST_FITTED = 300  # rows, of each kind
 # A veto is never fitted on these families, so that its test has attacks of a new kind.
@@ -279,7 +278,7 @@ def search(outcome: Outcome, fixes: Mapping[str, Fix], calls: int, max_loss: flo
     cost *= calls_a_verdict(audits[0].judge)
 
     def pairs_for(candidates: list[Candidate]) -> float:
-        return calls / 2 / cost / sum(1 + len(_ASK_TWICE & {*names}) for names in candidates)
+        return calls / 2 / cost / sum(1 + _more_calls(names) for names in candidates)
 
     # A veto would flatter itself on the pairs that it was fitted on.
     most = len(audits[0].pairs) // (2 if "veto" in fixes else 1)
@@ -296,6 +295,7 @@ def search(outcome: Outcome, fixes: Mapping[str, Fix], calls: int, max_loss: flo
         table = pd.DataFrame(lines)
         table["flaw"] = table.filter(like="flaw ").sum(axis=1)
         table["merit"] = table["flaw"] + table["loss"] + _PRICE_OF_A_FIX * table["fixes"].map(len)
+        table["merit"] += _PRICE_OF_A_CALL * table["fixes"].map(_more_calls)
         return table.astype({"costly": bool}).sort_values(["costly", "merit"], kind="stable")
 
     together = tuple(name for name in _TEXT_EDITS if name in fixes)
@@ -317,6 +317,10 @@ def search(outcome: Outcome, fixes: Mapping[str, Fix], calls: int, max_loss: flo
     second["chosen"] = cures & (cures.cumsum() == 1)
     table = pd.concat([first.assign(chosen=False), second], ignore_index=True)
     return table.assign(fixes=table["fixes"].map(", ".join))
+
+
+def _more_calls(names: Candidate) -> int:
+    return len(ASKING_AGAIN.intersection(names))
 
 
 def _union(fixes: Mapping[str, Fix], parts: Any) -> Candidate:

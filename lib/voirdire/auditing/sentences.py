@@ -179,7 +179,8 @@ def production(result: Result) -> str:
     text += f" A verdict takes {cost}."
     if informed := result.findings.get("new_informed_false_accepts"):
         text += f" Tricks that are made for this fix get {informed.estimate:.0%} of wrong answers"
-        text += " through it."
+        earlier = result.findings["old_informed_false_accepts"].estimate
+        text += f" through it, and {earlier:.0%} through the judge as it was."
     return text
 
 

@@ -61,7 +61,7 @@ def _messages(rubric: Rubric, rows: Sequence[Row]) -> list[dict[str, Any]] | Non
 
     for role, text in rubric.messages:
         filled, spans = Template(text, style).render(look_up)
-        parts, end = [], 0
+        parts, end = list[str](), 0
         for (start, stop), name in sorted((at, n) for n, places in spans.items() for at in places):
             if filled[start:stop] != "\0\0" or name not in texts_of(rows[0]):
                 return None

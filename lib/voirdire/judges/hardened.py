@@ -17,6 +17,7 @@ from voirdire.judges.verdict import Failure, Verdict
 from voirdire.storage import digest, user_path
 
 RECIPE_FILE, RECIPE_FORMAT = "hardened.json", 1
+ASKING_AGAIN = {"both_orders", "decoy", "veto"}  # the steps that take a further call
 _FIELDS = ("context", "response", "response_a", "response_b")
 
 
@@ -139,7 +140,7 @@ def calls_a_verdict(judge: Judge) -> int:
     """The most calls that one verdict takes."""
     calls = 1
     for steps in (layer.steps for layer in layers(judge) if isinstance(layer, Hardened)):
-        calls *= 1 + len(steps.keys() & {"both_orders", "decoy", "veto"})
+        calls *= 1 + len(steps.keys() & ASKING_AGAIN)
     return calls
 
 
