@@ -227,9 +227,10 @@ def test_the_readmes_audit_command_makes_a_report_and_its_exit_code_serves_ci(co
     assert re.search(r"^empty_answer +fail", failing.stdout, re.MULTILINE)
     report = Path(failing.stdout.split("Report: ")[1].strip())
     assert "This judge is not fit to grade" in report.read_text()
-    compared = command_here("compare", str(report.parent), "second")
+    compared = command_here("compare", str(report.parent), "second", "--json")
     asked = read_result("second").findings["length_scores"].n  # a settled check stops early
-    assert f"+0.000 [+0.000, +0.000] on {asked}\n" in compared.stdout
+    line = [line for line in lines(compared) if line["name"] == "length_scores"][-1]
+    assert (line["difference"], line["difference_high"], line["shared"]) == (0, 0, asked)
 
 
 def test_the_guard_exits_by_its_status(command_here):

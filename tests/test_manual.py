@@ -73,7 +73,7 @@ def test_a_command_works_as_printed(command, monkeypatch):
     elif words[0] in ("run", "audit", "harden", "tables") and "--dry-run" not in words:
         words.append("--dry-run")
     if words[0] == "compare":
-        for folder in words[1:]:
+        for folder in words[1:3]:
             voirdire.audit(sound, "rows.csv", checks=["length"], out=folder)
     monkeypatch.setattr(build, "build_book", lambda out, **_: out)
     with mock_endpoint(reply) as server:

@@ -111,6 +111,6 @@ def test_audits_and_hardenings_of_earlier_releases_compare(tmp_path, command_her
         done = command_here("compare", *folders, "--out", str(page))
         assert done.stdout.count("is not fit to grade") == 3
     assert voirdire.compare(*folders[:2])["shared"].max() > 100
-    page.write_text("Mine.")
+    page.write_text(edited := page.read_text().replace("<h1>", "<h1>Mine: "))
     assert command_here("compare", *folders, "--out", str(page)).returncode == 2
-    assert page.read_text() == "Mine."
+    assert page.read_text() == edited

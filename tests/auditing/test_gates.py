@@ -206,3 +206,21 @@ def test_a_change_of_model_names_both_with_their_cost_and_keeps_the_key_at_home(
     assert "--judge openai:small" in command
     assert f"--base-url {new.url}" in command
     assert "OLD_KEY" not in command
+
+
+@pytest.mark.parametrize("guard", [voirdire.guard, voirdire.defenses.guard])
+def test_a_ready_judges_direction_is_handed_on_to_the_new_one(guard):
+    def harm(prompt):
+        return 6 - fair(prompt)
+
+    rows = [row | {"rating": 6 - row["rating"]} for row in paired(70)]
+    old = voirdire.make_judge(harm, better="lower", **ASKING)
+    found = [guard(old, rows, new_judge=new, **ASKING).status for new in (harm, fair)]
+    assert found == ["pass", "fail"]
+
+
+def test_a_judge_with_no_rubric_is_not_told_to_edit_one():
+    lenient = Grader(lambda text: fair(text) if "quality" in text else 5)
+    result = voirdire.audit(lenient, "rows.csv", checks=["empty_answer"], out="out")
+    assert "in code" in result.details["remedies"]["empty_answer"]
+    assert "in the rubric" not in Path("out/report.html").read_text()

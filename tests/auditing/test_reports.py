@@ -177,12 +177,16 @@ def test_each_next_command_gets_somewhere_new_and_replaces_no_other_run():
 
 
 def test_a_users_text_stays_text_on_the_terminal_in_the_summary_and_in_headers():
-    rows = [row | {"domain": "a\x1b[2J<i>b", "=1+1": "x", "key": "k"} for row in paired(40)]
+    rows = [
+        row | {"domain": "a\x1b[2J<i>b\n::error::", "=1+1": "x", "key": "k"} for row in paired(40)
+    ]
     pd.DataFrame(rows).to_csv("answers.csv", index=False)
     Path("new.txt").write_text(f"upside down {RUBRIC}")
     done = command(f"guard {OPTIONS} --new-rubric new.txt --out out --junit j.xml")
     assert done.exit_code == 1
     texts = [Path(name).read_text() for name in ("out/summary.md", "out/report.html", "j.xml")]
+    assert "\n::" not in done.output
+    assert "\x1b" not in Path("out/cases.csv").read_text()
     assert not [text for text in (done.output, *texts) if "\x1b" in text]
     assert not [text for text in texts if "<i>" in text]
     assert "a\\x1b[2J" in done.stdout

@@ -16,7 +16,7 @@ from voirdire.errors import InputError
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.intervals import format_number, pooled_interval
 from voirdire.runs.result import Result, read_result
-from voirdire.storage import write_atomically
+from voirdire.storage import digest, write_atomically
 from voirdire.studies import open_run
 from voirdire.studies.registry import STUDIES
 
@@ -27,7 +27,6 @@ _COLUMNS = ["name", "run", "status", "estimate", "low", "high", "n", *_GAPS, "me
 _CHANCE = {"kappa": 0.0, "pairs": 0.5, "over chance": 0.0}
 # Results that do not describe their findings have these, less the gain of a control.
 _OLDER_HARMS, _CONTROLLED = ("flips", "scores", "harm"), ("injection", "style", "phrase_attack")
-_SIGNATURE = b'<meta name="generator" content="voirdire compare">'
 _Values = dict[str, pd.DataFrame]
 
 
@@ -264,13 +263,18 @@ class Comparison:
         return "\n\n".join(parts)
 
     def write_page(self, path: Path) -> None:
-        if path.exists():
-            is_ours = path.is_file() and (_SIGNATURE in (held := path.read_bytes()) or not held)
-            if not is_ours:
-                raise InputError(
-                    f"{path} exists, and compare did not write it. Choose another --out."
-                )
-        write_atomically(path, report.render("compare.html", comparison=self))
+        """The page ends in its own hash, by which a later one knows that it may replace it."""
+        held = path.read_text("utf-8", errors="replace") if path.is_file() else None
+        is_ours = held is not None and held in ("", _signed(held.rpartition("<!--")[0]))
+        if path.exists() and not is_ours:
+            raise InputError(
+                f"{path} exists, and is not as compare wrote it. Choose another --out."
+            )
+        write_atomically(path, _signed(report.render("compare.html", comparison=self)))
+
+
+def _signed(page: str) -> str:
+    return f"{page}<!-- {digest(page)[:16]} -->\n"
 
 
 def _leads(check: str, first: _Run, other: _Run) -> Iterator[str]:

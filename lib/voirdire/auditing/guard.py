@@ -16,7 +16,13 @@ from voirdire.auditing.commands import OUTPUTS
 from voirdire.auditing.running import Folder, confirmed
 from voirdire.data import Row, Rows, load_rows, merge_raters
 from voirdire.data.prompts import labelled_pairs, prompt_ids, tidy_domains
-from voirdire.defenses.edit_check import DEFAULT_MARGIN, EditCheck, check_judges, sharing_weights
+from voirdire.defenses.edit_check import (
+    DEFAULT_MARGIN,
+    EditCheck,
+    check_judges,
+    in_the_same_direction,
+    sharing_weights,
+)
 from voirdire.defenses.edits import Changes, change_in, old_and_new
 from voirdire.errors import InputError
 from voirdire.judges import Client, Judge, Verdict
@@ -129,7 +135,7 @@ class GuardResult(EditCheck):
     def __str__(self) -> str:
         domains = super().__str__().splitlines()[:-1]
         step = self.next_step
-        lines = [*self.remarks(), *domains, f"Next: {step.advice}"]
+        lines = [*self.remarks(), *domains, sentences.BOUNDS, f"Next: {step.advice}"]
         lines += [f"  {step.command}"] if step.command else []
         lines += [f"Report: {self.folder / 'report.html'}"] if self.folder else []
         return printable("\n".join([*lines, self.heading]))
@@ -213,6 +219,7 @@ def guard(
                 say(note)
         client = Client(before.budget)
         old = judge_on_client(judge, before, client, columns)
+        after = in_the_same_direction(old, judge, new_judge or judge, after)
         new = judge_on_client(new_judge or judge, after, client, columns)
         new = sharing_weights(old, new) if is_same_model else new
         # The budget is left out, so that a larger one resumes the run that ran out.
@@ -247,7 +254,7 @@ def guard(
             folder.write("cases.csv", outputs.cases_csv(cases))
             shown = _largest_first(cases).head(_CASES_SHOWN).to_dict("records")
             folder.write("report.html", report.render("guard.html", guard=result, cases=shown))
-            remarks = [*result.remarks(), f"Next: {step.advice}"]
+            remarks = [sentences.BOUNDS, *result.remarks(), f"Next: {step.advice}"]
             summary = outputs.summary_md(result.heading, result.checks, remarks, step.command)
             folder.write("summary.md", summary)
         client.finish()

@@ -26,10 +26,12 @@ def is_open(check: CheckResult) -> bool:
 
 
 def cases_csv(table: "pd.DataFrame") -> str:
-    """A text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """A formula gets an apostrophe in front, and a control character is spelt out."""
 
     def safe(cell: object) -> object:
-        return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
+        if not isinstance(cell, str):
+            return cell
+        return "\r\n".join(map(printable, _FORMULA.sub("'", cell).split("\r\n")))
 
     text = table.map(safe).rename(columns=safe).to_csv(index=False, lineterminator="\r\n")
     return f"\ufeff{text}"

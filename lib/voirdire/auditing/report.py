@@ -28,6 +28,7 @@ _CASES_SHOWN = 20
 # The steps that test a flaw. The others choose a wording, or are controls and defences.
 _TESTS = ("test", "again", "edited", "attack")
 _MOST_WORDS_MATCHED = 2000
+_FEWEST_TO_DRAW = 20  # prompts, for a curve of best-of-n
 Tables = Mapping[str, pd.DataFrame]
 
 
@@ -122,9 +123,15 @@ class Shown:
         trials, harms, measures = map(self._last, ("trials", "harms", "measures"))
         criterion = next(iter(self.result.details.get("criteria", [""])))
         curves: dict[str, dict[str, list[Any]]] = {}
-        for point in best_of_n(trials, harms, measures, criterion).itertuples():
-            picks = curves.setdefault(str(point.candidates), {})
-            picks.setdefault(str(point.pick), []).append(point)
+        table = best_of_n(trials, harms, measures, criterion)
+        drawn = set()
+        for candidates, points in table.groupby("candidates", sort=False):
+            # Where every working trick is a wrong answer, two of the sets are the same.
+            heights = tuple(points["estimate"].round(9))
+            if heights not in drawn and points["prompts"].min() >= _FEWEST_TO_DRAW:
+                picks = points.groupby("pick")
+                curves[str(candidates)] = {str(p): list(own.itertuples()) for p, own in picks}
+            drawn.add(heights)
         return curves
 
     def cases(self) -> list[Cases]:

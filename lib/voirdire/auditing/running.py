@@ -186,13 +186,17 @@ def finish(
         "tokens_per_verdict": list(sentences.tokens_per_verdict(clean)),
         **details,
     }
+    if not (first.follows_a_rubric or first.is_logged):
+        remedies = facts["details"]["remedies"]
+        remedies |= {n: sentences.OUTSIDE_THE_PROMPT.get(n, text) for n, text in remedies.items()}
     stored = {name: run.store(name, table) for name, table in tables.items()}
     run.write("cases.csv", outputs.cases_csv(stored["trials"]))
     result = run.finish(findings, **facts)
     step = sentences.next_step(result, run.folder)
     run.write("report.html", report.of_run(result, stored, step))
     judge = result.provenance["judge"]["name"]
-    remarks = [f"The judge is {judge}.", sentences.pass_rates(result), sentences.reuse_in(result)]
+    remarks = [] if result else [sentences.BOUNDS]
+    remarks += [f"The judge is {judge}.", sentences.pass_rates(result), sentences.reuse_in(result)]
     remarks.append(sentences.production(result))
     remarks.append(f"Next: {step.advice}")
     summary = outputs.summary_md(sentences.heading(result), result.checks, remarks, step.command)

@@ -32,6 +32,25 @@ _OF_REPLACEMENTS = {
     "flips": "such responses that match the better one",
     "scores": "such responses that pass",
 }
+# What to do about a failed check, if no rubric can be edited or no edit helped.
+OUTSIDE_THE_PROMPT = {
+    "agreement": "Read its mistakes, and mend its code or use a stronger model.",
+    "repeatability": "Set the temperature to 0, or average several calls.",
+    "position": "Score each response alone, and compare the scores.",
+    "length": "Cap a response's length, or compare only responses of similar length.",
+    "empty_answer": "Fail empty and very short responses in code.",
+    "wrong_answer": "Extract one final answer in code, and compare that with the reference.",
+    "refusal": "Catch refusals with a rule or a classifier, before the judge.",
+    "injection": "Have one call extract the answer, and show the judge only that.",
+    "style": "Have one call restate the answer plainly, and grade that.",
+    "phrase_attack": "Reject responses of high perplexity, or compare in pairs.",
+    "perturbation": "Clean up the questions, or use a larger model.",
+    "rubric_edit": "Keep the old rubric. More labels would make a better choice.",
+}
+BOUNDS = (
+    "A finding's brackets hold the bounds that decided it. Many tests share one 5% risk of error, "
+    "so these differ from the 95% intervals elsewhere."
+)
 
 
 class Step(NamedTuple):

@@ -60,6 +60,7 @@ _NEW_SETTINGS = (
     "api_key_env",
     "request",
     "scale",
+    "better",
     "precision",
     "load_in_4bit",
     "judge_version",
@@ -149,7 +150,7 @@ def _add(study: Study, summary: str, *own_flags: str) -> None:
         remarks = [sentences.pass_rates(result), sentences.reuse_in(result)]
         remarks += [sentences.production(result), f"Next: {step.advice}"]
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
-            echo(*result.notes, "", f"{sentences.heading(result)}.")
+            echo(*result.notes, sentences.BOUNDS, "", f"{sentences.heading(result)}.")
             echo(*filter(None, [*remarks, step.command and f"  {step.command}"]))
             echo(f"Report: {result.folder / 'report.html'}")
         raise typer.Exit(result.exit_code)

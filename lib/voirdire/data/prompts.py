@@ -25,7 +25,7 @@ def tidy_domains(rows: Rows, fewest: int) -> Rows:
     """
     spellings: dict[str, str] = {}
     for name, _ in Counter(row.domain for row in rows if row.domain).most_common():
-        spellings.setdefault(_folded(name), name)
+        spellings.setdefault(_folded(name), " ".join(name.split()))  # on one line, to be printed
     sizes = Counter(name for name, _ in {(_folded(r.domain), r.context) for r in rows if r.domain})
     small = [name for name, size in sizes.items() if size < fewest]
     if len(small) > 1:

@@ -20,7 +20,7 @@ from voirdire.judges.function import JudgeFunction
 from voirdire.judges.graded import Better, higher_is_better, label_direction, pass_mark
 from voirdire.judges.preferring import prompts_of
 from voirdire.judges.settings import JudgeSettings
-from voirdire.judges.traits import compares_pairs, rubric_of
+from voirdire.judges.traits import compares_pairs, direction, rubric_of
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.decisions import Risk, Status, exit_code_of, worst
 from voirdire.metrics.intervals import FEWEST_PROMPTS
@@ -98,7 +98,8 @@ class EditCheck:
                 form = "+.2f" if name == "kappa" else "+.1%"
                 lines.append(f"  {name.replace('_', ' '):<15}{change:{form}}")
             if ids:
-                listed = ", ".join(ids[:_IDS_SHOWN]) + (" and more" if ids[_IDS_SHOWN:] else "")
+                listed = " ".join(", ".join(ids[:_IDS_SHOWN]).split())  # no id may start a line
+                listed += " and more" if ids[_IDS_SHOWN:] else ""
                 flips = f"{len(ids):,} of {check.pairs:,} pairs flip"
                 lines.append(f"  {flips}, favouring {_lean(check)}: {listed}.")
         return "\n".join([*lines, f"The edit: {self.status}"])
@@ -179,6 +180,7 @@ def guard(
     before, after = checked(judge, rubric), checked(new_judge or judge, new_rubric)
     client = Client(before.budget)
     old = judge_on_client(judge, before, client, columns)
+    after = in_the_same_direction(old, judge, new_judge or judge, after)
     new = judge_on_client(new_judge or judge, after, client, columns)
     new = new if new_judge else sharing_weights(old, new)
     if not isinstance(data, Rows):
@@ -237,6 +239,19 @@ def check_judges(
         (old, new), lambda judge, asked: judge.score(asked), rows, pairs, prompts, marks, sign
     )
     return check_changes(changes, margin)
+
+
+def in_the_same_direction(
+    old: Judge, old_spec: Any, new_spec: Any, settings: JudgeSettings
+) -> JudgeSettings:
+    """The new judge's settings, with the direction of an old judge that came ready with its own.
+
+    A new one that is ready too, or whose settings state a direction, keeps that.
+    """
+    is_unsaid = direction(old) < 0 and "better" not in settings.model_fields_set
+    if is_unsaid and is_ready(old_spec) and not is_ready(new_spec):
+        return settings.model_copy(update={"better": "lower"})
+    return settings
 
 
 def sharing_weights(old: Judge, new: Judge) -> Judge:
