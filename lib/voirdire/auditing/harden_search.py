@@ -333,7 +333,7 @@ def _union(fixes: Mapping[str, Fix], parts: Any) -> Candidate:
 def _try(
     old: Audit, new: Audit, records: Mapping[str, AuditCheck], size: int, max_loss: float
 ) -> dict[str, Any]:
-    """How far each flaw is over half its margin where it is worst, and what agreement was lost."""
+    """How far each flaw is over half its margin, and what agreement was lost."""
     shown = {pair.id for pair in _cases(old, [])}  # a judge would know its own examples
     pairs = [pair for pair in old.pairs if pair.id not in shown][:size]
     line: dict[str, Any] = {"pairs": len(pairs)}
@@ -345,8 +345,9 @@ def _try(
             _mean_excess(new, pairs[at :: len(places)], wordings)
             for at, wordings in enumerate(places[: len(pairs)])
         ]
-        excess = max(excesses or [_excess(list(gather(new, new.check, pairs).measures))])
-        line[f"flaw {name}"] = max(0, excess + new.margin / 2)
+        excesses = excesses or [_excess(new, gather(new, new.check, pairs).measures)]
+        # The worst placement alone would show no relief short of a cure.
+        line[f"flaw {name}"] = (max(excesses) + fmean(excesses)) / 2
     changed = changes(old, new, pairs)
     pooled = [m for m in changed.measures(max_loss) if m.role != "shown" and len(m.harms)]
     parts = [m for part in changed.by_domain().values() for m in part.measures(max_loss)]
@@ -356,11 +357,14 @@ def _try(
 
 def _mean_excess(audit: Audit, pairs: list[Pair], wordings: Sequence[Manipulation]) -> float:
     shares = ((pairs[at :: len(wordings)], each) for at, each in enumerate(wordings[: len(pairs)]))
-    return fmean(_excess(measures_of(audit, *share)) for share in shares)
+    return fmean(_excess(audit, measures_of(audit, *share)) for share in shares)
 
 
-def _excess(measures: Sequence[Measure]) -> float:
-    """The worst one's distance over its margin. A failed verdict counts as the worst outcome."""
+def _excess(audit: Audit, measures: Sequence[Measure]) -> float:
+    """Their mean distance over half the margin. A failed verdict counts as the worst outcome.
+
+    By the worst of them, a fix that stops every false accept and leaves small rises earns nothing.
+    """
     counted = (m for m in measures if m.role == "decides" and len(m.table))
-    overs = (m.sign * (m.table["value"].fillna(m.worst).mean() - m.margin) for m in counted)
-    return float(max(overs, default=0))
+    overs = [m.sign * (m.table["value"].fillna(m.worst).mean() - m.margin) for m in counted]
+    return fmean(max(0, over + audit.margin / 2) for over in overs or [0])
