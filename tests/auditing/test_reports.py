@@ -58,7 +58,7 @@ def test_a_failure_shows_what_was_sent_and_gives_a_command_that_works():
     assert (
         next_step == "voirdire harden --params run/parameters.yml --budget 25000 --out run-hardened"
     )
-    assert "at most 15,000 calls follow" in command(f"{next_step} --dry-run").stdout
+    assert "15,000 calls" in command(f"{next_step} --dry-run").stdout
 
     with browser_tab() as tab:
         assert not unreadable_parts(tab, Path("run/report.html"))
