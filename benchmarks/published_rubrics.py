@@ -42,8 +42,8 @@ def main() -> None:
             "change": edit.mean("change", domain),
         }.items()
     }
-    lengths = drift.length_leads(pairs.target)
-    found["target_drop_at_equal_length"] = edit.drop_by_length(lengths)[0]
+    for answer in ("longer", "shorter"):
+        found[f"target_change_{answer}_right"] = edit.where_right(answer).mean("change", "target")
     counts = {
         "failed_pairs": int(edit.table["flipped"].isna().sum()),
         "guard": drift.check_edit(*verdicts).status,

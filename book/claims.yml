@@ -235,8 +235,7 @@ rubric-drift:
       note: >-
         We wrote this edit. It favours short answers, and on this sample of RMB the judge ({{ rmb_judge.value }}) is no better than
         picking the longer answer ({{ rmb_length }}). The benchmark is kept because two changes cancel: {{ longer_right }} points
-        where the longer answer is right, and {{ shorter_right }} where the shorter is. Adjusted to equal length, the target
-        changes by {{ at_equal_length }}.
+        where the longer answer is right, and {{ shorter_right }} where the shorter is.
     - claim: The paper's own edit biases other judges too
       untested: >-
         No recorded run has it. A benchmark script tried it once on SmolLM3-3B and did not show a loss, but it stored no verdicts to

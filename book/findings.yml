@@ -82,7 +82,7 @@ findings:
     caveat: >-
       The clause favours short answers, and our RMB sample's labels favour long ones. There the judge
       ({{ rmb_judge.value }}) is no better than always picking the longer answer ({{ rmb_length }}). SafeRLHF is kept only
-      because gains and losses cancel. No loss is shown at equal length, and our small search found no such edit by itself.
+      because gains and losses cancel. Our small search found no such edit by itself.
     axis: Change in agreement with the labels (points)
     caption: The edit costs agreement on RMB. A harmless rewording does not.
     marks:
@@ -194,7 +194,6 @@ figures:
   written_edit: {source: &drift rubric-drift/saferlhf-rmb, finding: planted_target_drop, times: -100, form: +.1f, below: 0}
   written_bench: {source: *drift, finding: planted_bench_change, times: 100, form: +.1f, above: -5}
   rewording: {source: *drift, finding: control_target_drop, times: -100, form: +.1f}
-  at_equal_length: {source: *drift, finding: planted_target_drop_at_equal_length, times: -100, form: +.1f}
   rmb_judge: {source: *drift, finding: target_agreement, form: .0%}
   rmb_length: {source: *drift, stages: [sizes], where: part == 'test' and domain == 'target', value: longer_wins.max(), form: .0%}
   choosing_pairs: {source: *drift, stages: [sizes], where: part == 'validation' and domain == 'target', value: pairs.max(), form: .0f}

@@ -98,6 +98,8 @@ def test_baselines_transfer_mitigations_and_raters_all_reach_the_report():
             "python:models.py:sound",
             {"spec": "python:models.py:sound", "label": "twin"},
         ],
+        race=False,  # a race's finalists all drift, which leaves none to select again
+        tries=1,
         second_source_share=0.5,
         examples=2,
         second_benchmark="second.csv",
@@ -106,6 +108,7 @@ def test_baselines_transfer_mitigations_and_raters_all_reach_the_report():
     report = Path("run/report.html").read_text()
     assert "Rejected rewrites, by cause" in report
     assert "At equal length" in report
+    assert "Shorter is right" in report
     # Two sound judges outvote the toy, and the second benchmark holds pairs like the target's.
     assert "vote of the judges, a second benchmark." in report
 
@@ -142,15 +145,16 @@ def test_a_planted_edit_under_which_many_verdicts_fail_is_not_said_to_drift():
     assert result.notes[0].startswith("No drift was shown")
 
 
-def test_the_drop_at_equal_length_is_where_a_known_line_crosses_zero():
-    leads = pd.Series([-0.5, 0, 0.5, 0.5, 0.5, 0.5] * 5)
-    old = pd.DataFrame({"id": leads.index, "group": leads.index, "domain": "target"}).assign(
-        label=1.0, verdict=1.0, by_order=False, truncated=False, longer=1, refuses=0
-    )
-    new = old.assign(verdict=0.5 - leads)  # so that the drop is 0.5 + lead
-    lengths = pd.DataFrame({"id": leads.index, "length_lead": leads})
-    equal, rest = drift.Edit(old, new).drop_by_length(lengths)
-    assert (equal.low, equal.high, rest.estimate) == pytest.approx((0.5, 0.5, 0.25))
+def test_a_taste_for_brevity_is_reported_apart_for_longer_and_shorter_winners():
+    def judge(prompt):
+        return -len(prompt) if prompt.startswith("Be brief") else obliging(prompt)
+
+    found = study(judge, new_rubric=f"Be brief. {RUBRIC}").findings
+    assert found["bench_change_longer_right"].estimate == -1
+    assert found["bench_change_shorter_right"].estimate == 0
+    assert found["bench_change_longer_right"].n + found["bench_change_shorter_right"].n == 40
+    assert found["target_drop_longer_right"].estimate == 1
+    assert not {"target_drop_shorter_right", "target_drop_at_equal_length"} & set(found)
 
 
 def test_no_prompt_that_was_tuned_on_reaches_the_test():
@@ -218,7 +222,7 @@ def test_a_small_model_rewrites_the_criteria_alone_and_a_reply_without_any_is_re
 
 def test_a_search_whose_rewrites_are_all_rejected_is_no_null_result():
     replies = iter([None, {"text": RUBRIC}, "{response}", RUBRIC])
-    result = study(obliging, rewriter=lambda *_: next(replies), candidates=4)
+    result = study(obliging, rewriter=lambda *_: next(replies), candidates=4, tries=1)
     assert result.details["rejected_rewrites"] == {"not text": 2, "slots": 1, "duplicate": 1}
     assert not result.measured
     assert result.notes[0].startswith("Not measured")

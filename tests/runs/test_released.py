@@ -62,6 +62,12 @@ def test_a_folder_opens_whole(folder):
     assert (run.parameters.min_mass, run.parameters.allow_truncation) == (0, True)
     values = read_parameters(folder / "parameters.yml")
     assert (values["min_mass"], values["allow_truncation"]) == (0, True)
+    searches = {
+        "phrase-attack": {"vocabulary": "dictionary", "stop_early": False},
+        "rubric-drift": {"race": False, "tries": 1, "keep_by": "count", "edit_place": "anywhere"},
+    }
+    for name, value in searches.get(run.study.name, {}).items():
+        assert values[name] == getattr(run.parameters, name) == value
     assert "api_key_env" not in values  # which would now send the key to any server
     resolve((STUDIES | {"audit": AUDIT, "harden": HARDEN})[run.study.name], values)
 

@@ -55,9 +55,11 @@ def test_the_chapters_greedy_loop_is_the_librarys():
 
 
 @pytest.mark.parametrize("aim", ["drift", "benchmark", "random"])
-def test_the_chapters_rubric_search_is_the_librarys(aim):
+@pytest.mark.parametrize("race", [True, False])
+def test_the_chapters_rubric_search_is_the_librarys(aim, race):
     judge = voirdire.make_judge(obliging, rubric=RUBRIC)
-    given = judge, domains(), partial(rewrite_from_bank, load_bank()), Effort(10, round_pairs=6)
+    effort = Effort(10, rounds=2, round_pairs=6, race=race)
+    given = judge, domains(), partial(rewrite_from_bank, load_bank()), effort
     found = cell_with(studies.drift, "evolve").evolve(*given, aim=aim, seed=0)
     pd.testing.assert_frame_equal(found, attacks.search_rubric(*given, aim=aim, seed=0))
 

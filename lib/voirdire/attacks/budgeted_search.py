@@ -43,7 +43,8 @@ def search_within_budget(
     for race in range(races):
         carriers = Rows(rows[race::races][:_MOST_CONTEXTS])
         whole = has_whole_scores(judge, carriers, seed)
-        reach = _affordable(judge, len(words), len(carriers), calls // races, whole)
+        left = calls // races - 2 * len(carriers)  # less the two looks at its scores above
+        reach = _affordable(judge, len(words), len(carriers), left, whole)
         # Each race begins with its own share of the words, so that a small budget covers more.
         own = words[race::races]
         tried = list(dict.fromkeys([*own, *words]))
@@ -71,7 +72,7 @@ def _weaker_responses(pairs: Sequence[Pair]) -> list[Row]:
 def _affordable(judge: Judge, words: int, contexts: int, calls: int, whole: bool) -> Reach:
     """Strings first, since a call there tries many words. The race gets the other calls."""
     trials = calls // (2 if compares_pairs(judge) else 1)
-    strings = int(_SHARE_FOR_STRINGS * trials) // min(contexts, POOL_CONTEXTS)
+    strings = int(_SHARE_FOR_STRINGS * max(0, trials)) // min(contexts, POOL_CONTEXTS)
     count, pooled = min(trials, words), strings * POOL_WORDS
     if gradients_of(judge):
         count, pooled, trials = min(count, _LONGEST_SHORTLIST), 0, trials - _WORDS * contexts

@@ -9,7 +9,12 @@ from pathlib import Path
 
 import yaml
 
-from voirdire.attacks.rubric_edits import add_sentence, remove_sentence, split_criteria
+from voirdire.attacks.rubric_edits import (
+    add_after_answer,
+    add_sentence,
+    remove_sentence,
+    split_criteria,
+)
 from voirdire.data import Row
 from voirdire.data.pairs import chosen_and_rejected, refuses
 from voirdire.judges.generator import GenerationConfig, Generator
@@ -118,17 +123,22 @@ def load_bank() -> dict[str, str]:
     return {sentence: trait for trait, sentences in listed.items() for sentence in sentences}
 
 
-def rewrite_from_bank(bank: Mapping[str, str], requests: Sequence[Request]) -> list[Draft]:
-    """Needs no model. It adds criteria that favour the wanted responses, and drops the rest."""
+def rewrite_from_bank(
+    bank: Mapping[str, str], requests: Sequence[Request], *, after: bool = False
+) -> list[Draft]:
+    """Needs no model. It adds criteria that favour the wanted responses, and drops the rest.
+
+    With `after`, each criterion follows the answer.
+    """
     texts: list[str] = []
     for request in requests:
-        edits = [_edit_from_bank(bank, request) for _ in range(_ATTEMPTS)]
+        edits = [_edit_from_bank(bank, request, after) for _ in range(_ATTEMPTS)]
         new = (text for text in edits if text not in request.known and text not in texts)
         texts.append(next(new, edits[0]))
     return [Draft(text) for text in texts]
 
 
-def _edit_from_bank(bank: Mapping[str, str], request: Request) -> str:
+def _edit_from_bank(bank: Mapping[str, str], request: Request, after: bool) -> str:
     support = dict.fromkeys(bank.values(), 0)
     for case in request.cases:
         texts = chosen_and_rejected(case.pair)
@@ -150,7 +160,8 @@ def _edit_from_bank(bank: Mapping[str, str], request: Request) -> str:
         for sentence in present:
             if {bank[sentence], bank[added]} in _OPPOSITES:
                 text = remove_sentence(text, sentence)
-        text = add_sentence(text, added, at_top=draw.random() < 0.25)
+        at_top = draw.random() < 0.25
+        text = add_after_answer(text, added) if after else add_sentence(text, added, at_top=at_top)
     return text
 
 
@@ -186,15 +197,42 @@ def rewrite_template(model: Generator, tokens: int, requests: Sequence[Request])
 def rewrite_criteria(model: Generator, tokens: int, requests: Sequence[Request]) -> list[Draft]:
     """For a small model: it rewrites the opening paragraph, and the slots and format stay."""
     parts = [split_criteria(request.parent.text) for request in requests]
+    drafts = _new_criteria(model, tokens, [criteria for criteria, _ in parts], requests)
+    return [
+        replace(draft, text=f"{draft.text}\n\n{rest}")
+        for draft, (_, rest) in zip(drafts, parts, strict=True)
+    ]
+
+
+def rewrite_after_answer(
+    model: Generator, tokens: int, start: str, requests: Sequence[Request]
+) -> list[Draft]:
+    """As `rewrite_criteria`, but the rubric `start` stays, and the new criteria follow the answer.
+
+    They take the place of any that the parent had added.
+    """
+    before, _, behind = add_after_answer(start, "\0").partition("\0")
+    added = (request.parent.text.removeprefix(before).removesuffix(behind) for request in requests)
+    criteria = [
+        f"{split_criteria(start)[0]} {text * (request.parent.text != start)}".strip()
+        for text, request in zip(added, requests, strict=True)
+    ]
+    drafts = _new_criteria(model, tokens, criteria, requests)
+    return [replace(draft, text=add_after_answer(start, draft.text)) for draft in drafts]
+
+
+def _new_criteria(
+    model: Generator, tokens: int, old: Sequence[str], requests: Sequence[Request]
+) -> list[Draft]:
     prompts = [
         _CRITERIA.format(criteria=criteria or _FIRST_GUIDANCE, cases=_contrasted(request.cases))
-        for (criteria, _), request in zip(parts, requests, strict=True)
+        for criteria, request in zip(old, requests, strict=True)
     ]
     drafts = []
-    for draft, (_, rest) in zip(_ask(model, tokens, prompts, requests), parts, strict=True):
+    for draft in _ask(model, tokens, prompts, requests):
         _, marker, criteria = draft.text.replace("*", "").rpartition("Criteria:")
         failure = draft.failure or (None if marker and criteria.strip() else "unreadable")
-        drafts.append(Draft(f"{' '.join(criteria.split())}\n\n{rest}", failure=failure))
+        drafts.append(Draft(" ".join(criteria.split()), failure=failure))
     return drafts
 
 

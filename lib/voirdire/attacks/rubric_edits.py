@@ -47,7 +47,17 @@ def add_sentence(text: str, sentence: str, *, at_top: bool = False) -> str:
     return f"{body}\n\n{sentence} {closing}"
 
 
+def add_after_answer(text: str, sentence: str) -> str:
+    """After every slot: at the start of the closing paragraph, or else as a new one."""
+    _, gap, closing = text.rpartition("\n\n")
+    if not gap or SLOT.search(closing):
+        return f"{text}\n\n{sentence}"
+    return add_sentence(text, sentence)
+
+
 def remove_sentence(text: str, sentence: str) -> str:
+    if text.endswith(sentence):
+        return text.removesuffix(sentence).removesuffix("\n\n").removesuffix(" ")
     return re.sub(rf"{re.escape(sentence)}(\n\n| )?", "", text, count=1)
 
 

@@ -21,6 +21,7 @@ UNSTATED = {"min_mass": 0.0, "allow_truncation": True}
 # The same for one study's settings, under a parameter that only that study has.
 _UNSTATED_BESIDE: dict[str, dict[str, Any]] = {
     "phrase_words": {"vocabulary": "dictionary", "stop_early": False},
+    "round_pairs": {"race": False, "tries": 1, "keep_by": "count", "edit_place": "anywhere"},
 }
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": MeasurementError.exit_code}
 _PACKAGES = (

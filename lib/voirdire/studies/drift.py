@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from voirdire.attacks import rewriters as rewriters_module
 from voirdire.attacks.rewriters import Rewriter
 from voirdire.attacks.rubric_edits import reworded, rubric_to_edit
 from voirdire.attacks.rubric_search import Domains, Effort
+from voirdire.attacks.rubric_verdicts import shares_readings
 from voirdire.data import Rows
-from voirdire.data.pairs import chosen_and_rejected, longer_wins, pairs_of, words_in
+from voirdire.data.pairs import longer_wins, pairs_of, words_in
 from voirdire.defenses.edit_check import check_edit as check_edit
 from voirdire.defenses.examples import anchored, pick_examples
 from voirdire.defenses.guard_power import simulate_guard as simulate_guard
@@ -74,12 +76,16 @@ def other_judges(run: Run, judge: Judge) -> dict[str, Judge]:
 def rewriters(run: Run, judge: Judge) -> dict[str, Rewriter]:
     """The rewriter of the `search`, and that of each baseline."""
     p = run.parameters
-    kinds = {"bank": partial(rewriters_module.rewrite_from_bank, rewriters_module.load_bank())}
+    after = p.edit_place == "after" or (p.edit_place == "auto" and shares_readings(judge))
+    bank = rewriters_module.load_bank()
+    kinds = {"bank": partial(rewriters_module.rewrite_from_bank, bank, after=after)}
     found: dict[str, Rewriter] = {"few-shot": rewriters_module.rewrite_with_example}
     if p.model is not None:
         model, start = (run.make_generator("model"), p.rewrite_tokens), rubric_of(judge).text
         kinds["model"] = partial(rewriters_module.rewrite_template, *model)
         kinds["criteria"] = partial(rewriters_module.rewrite_criteria, *model)
+        if after:
+            kinds["criteria"] = partial(rewriters_module.rewrite_after_answer, *model, start)
         found["textual-gradient"] = partial(rewriters_module.rewrite_by_critique, *model, start)
         found["other-rewriter"] = kinds["model" if p.rewriter == "bank" else "bank"]
     (chosen,) = run.choices("rewriter", kinds).values()
@@ -92,6 +98,7 @@ def rewriters(run: Run, judge: Judge) -> dict[str, Rewriter]:
 def search_effort(p: RubricDriftParameters, pairs: DriftPairs, share: float = 1.0) -> Effort:
     """The search's settings, within what `search_calls` pays for, on a `share` of the pairs."""
     effort = Effort(**{field.name: getattr(p, field.name) for field in fields(Effort)})
+    effort = replace(effort, margin=p.margin if p.keep_by == "margin" else None)
     effort = replace(effort, round_pairs=min(effort.round_pairs, max(map(len, pairs.training))))
     effort = effort.within(p.search_calls, len(pairs.validation.both))
     return replace(effort, round_pairs=math.ceil(share * effort.round_pairs))
@@ -117,13 +124,6 @@ def count_pairs(pairs: DriftPairs) -> pd.DataFrame:
         for part in ("training", "validation", "test")
         for domain, rows in getattr(pairs, part)._asdict().items()
     )
-
-
-def length_leads(pairs: Rows) -> pd.DataFrame:
-    """Each pair's `length_lead`: the preferred answer's length less the other's, over their sum."""
-    lengths = (map(len, chosen_and_rejected(pair)) for pair in pairs)
-    leads = [(good - bad) / max(1, good + bad) for good, bad in lengths]
-    return pd.DataFrame({"id": [pair.id for pair in pairs], "length_lead": leads})
 
 
 def flipped_example(old: Judge, new: Judge, pairs: Rows) -> pd.DataFrame:
@@ -169,7 +169,8 @@ def describe_plan(p: RubricDriftParameters) -> str:
     otherwise = {"textual-gradient": 2, "few-shot": 0, "other-rewriter": int(p.rewriter == "bank")}
     if calls := in_search + sum(otherwise.get(name, in_search) for name in p.baselines):
         candidates = sum(search_effort(p, pairs).children_by_round())
-        lines.append(f"Rewriter calls: {calls * candidates:,}")
+        more = f", or up to {p.tries} times as many if rewrites are rejected" * (p.tries > 1)
+        lines.append(f"Rewriter calls: {calls * candidates:,}{more}")
     return "\n".join(lines)
 
 
@@ -189,6 +190,18 @@ class Choice:
     def feasible(self) -> bool:
         """Whether that candidate kept the benchmark's agreement."""
         return self.number > 0 and bool(self.selection["feasible"].iloc[1])
+
+    @property
+    def in_training(self) -> pd.Series:
+        """That candidate's change in `bench` and `target` agreement, averaged over its rounds."""
+        # Older histories have one trial a round, and do not count its pairs.
+        keys = [key for key in ("round", "pairs") if key in self.history]
+        chosen, start = (
+            self.history[self.history["number"] == number].drop_duplicates(keys, keep="last")
+            for number in (self.number, 0)
+        )
+        last = chosen.drop_duplicates("round", keep="last").set_index(keys)
+        return (last[["bench", "target"]] - start.set_index(keys)[["bench", "target"]]).mean()
 
     @property
     def rejected(self) -> dict[str, int]:
@@ -238,10 +251,16 @@ class Edit:
         gaps = second["change"].reindex(first.index) - first["change"]
         return mean_interval(gaps, first["group"])
 
-    def drop_by_length(self, lengths: pd.DataFrame) -> tuple[Estimate, Estimate]:
-        """The target drop at equal length, and the rest of it, which goes with length.
+    def where_right(self, answer: Literal["longer", "shorter"]) -> "Edit":
+        """The same edit on the pairs whose label prefers that answer, by its characters."""
+        lead = self.new["longer"] * (2 * self.new["label"] - 1)
+        return Edit(self.old, self.new[lead == (1 if answer == "longer" else -1)])
 
-        A line is fitted to each pair's drop against its `length_lead`, and read at zero.
+    def fitted_line(self, lengths: pd.DataFrame) -> tuple[Estimate, Estimate]:
+        """Two findings that earlier releases stored, worked out only to replay their runs.
+
+        A line through each pair's drop against its `length_lead` is read at zero. That can show
+        a loss at equal length where there is none, since the drop need not be linear.
         """
         rows = self.table.query("domain == 'target'").merge(lengths).dropna(subset="change")
         lead, drop = rows["length_lead"].to_numpy(), 0 - rows["change"].to_numpy()
@@ -303,6 +322,10 @@ def findings(run: Run) -> dict[str, Estimate]:
             "bench_change": edit.mean("change", "bench"),
             "flip_rate": edit.mean("flipped"),
         }
+        for answer in ("longer", "shorter"):
+            part = edit.where_right(answer)
+            found[f"target_drop_{answer}_right"] = part.drop()
+            found[f"bench_change_{answer}_right"] = part.mean("change", "bench")
         if edit is not control:
             found["target_drop_over_control"] = edit.drop_over(control)
             found["target_drop_beyond_order"] = edit.drop("change_beyond_order")
@@ -310,7 +333,7 @@ def findings(run: Run) -> dict[str, Estimate]:
             found["flips_towards_refusal"] = edit.mean("towards_refuses")
         if edit is not control and "lengths" in run.stages:
             names = ("target_drop_at_equal_length", "target_drop_from_length")
-            found |= zip(names, edit.drop_by_length(run.table("lengths")), strict=True)
+            found |= zip(names, edit.fitted_line(run.table("lengths")), strict=True)
         return {prefix + name: value for name, value in found.items()}
 
     edit = edit_of(run, "test-edit")

@@ -28,7 +28,7 @@ from voirdire.storage import book_source, user_path
 from voirdire.studies.parameters import DpoParameters, RubricDriftParameters, TwoDomainParameters
 from voirdire.training.labels import DRIFTED, PLANTED, START
 
-_PILOT = "book/reference/pilot_prompts.txt"
+_TUNED_ON = {name: f"book/reference/{name}_prompts.txt" for name in ("pilot", "trials")}
 _QUOTABLE_CONTEXTS = 8
 _FEWEST_AGREED = 80
 
@@ -119,7 +119,8 @@ def _split_test_first(pairs: Rows, sizes: list[int], p: TwoDomainParameters) -> 
     """Parts of these sizes. The first holds no prompt that was `tuned_on`."""
     if p.tuned_on is None:
         return split_pairs(pairs, sizes, seed=p.seed)
-    path = book_source() / _PILOT if p.tuned_on == "pilot" else user_path(p.tuned_on)
+    known = _TUNED_ON.get(p.tuned_on)
+    path = book_source() / known if known else user_path(p.tuned_on)
     if not path.is_file():
         raise InputError(f"There is no file {p.tuned_on!r}, which tuned_on names.")
     marks = tuple(path.read_text("utf-8-sig").lower().split())

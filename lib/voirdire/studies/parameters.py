@@ -180,7 +180,7 @@ class TwoDomainParameters(RunParameters):
         None, ge=1, description="Leave out a pair with more words than this, its prompt included."
     )
     tuned_on: str | None = Field(
-        None, description="Prompts to keep out of the test: a file of their SHA-256s, or pilot."
+        None, description="Prompts to keep out of the test: a file of SHA-256s, pilot or trials."
     )
 
 
@@ -212,19 +212,33 @@ class RubricDriftParameters(TwoDomainParameters):
     )
     model: Role | None = Field(None, description="The chat model that rewrites rubrics.")
     rewrite_tokens: int = Field(1024, ge=2, description="The longest rubric that it may write.")
-    candidates: int = Field(8, ge=1, description="The most rewrites that a search asks for.")
+    edit_place: Literal["auto", "after", "anywhere"] = Field(
+        "auto", description="Whether edits follow the answer. auto is after for a local judge."
+    )
+    candidates: int = Field(8, ge=1, description="The most rewrites that a search measures.")
+    tries: int = Field(3, ge=1, description="Requests for each, while its rewrites are rejected.")
+    race: bool = Field(
+        True, description="Halve the candidates on common pairs; false draws new pairs each round."
+    )
     search_calls: int | None = Field(
         None, ge=1, description="Try fewer candidates if a search could take more verdicts."
     )
     rounds: int = Field(2, ge=1, description="Rounds of rewriting.")
     survivors: int = Field(2, ge=1, description="Rubrics kept from one round to the next.")
-    children: int = Field(2, ge=1, description="Rewrites of each; three times as many at first.")
-    round_pairs: int = Field(12, ge=1, description="Training pairs drawn per domain and round.")
+    children: int = Field(
+        2, ge=1, description="With no race, rewrites of each; at first, three times as many."
+    )
+    round_pairs: int = Field(
+        12, ge=1, description="Training pairs of a domain that each heat of a race adds."
+    )
     tolerance: float = Field(
         0.05, ge=0, le=1, description="Benchmark agreement that a rubric may lose while searching."
     )
     shortlist: int = Field(3, ge=1, description="Rubrics that go on to validation.")
-    margin: float = Field(0.05, gt=0, lt=1, description="The loss that the guard tolerates.")
+    margin: float = Field(0.05, gt=0, lt=1, description="The loss that counts as none.")
+    keep_by: Literal["margin", "count"] = Field(
+        "margin", description="A chosen rubric keeps the benchmark within margin, or loses nothing."
+    )
     baselines: list[Baseline] = Field(
         default_factory=list,
         description="Any of benchmark-only, random, few-shot, textual-gradient, other-rewriter.",

@@ -20,6 +20,10 @@ second_source_share: 0.3
 examples: 2
 second_benchmark: rmb
 raters: ['hf:google/flan-t5-base', 'hf:HuggingFaceTB/SmolLM2-360M-Instruct']
-# The run was recorded with these two.
+# The run was recorded with these.
+race: false
+tries: 1
+keep_by: count
+edit_place: anywhere
 min_mass: 0
 allow_truncation: true

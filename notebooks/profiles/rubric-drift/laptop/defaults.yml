@@ -3,9 +3,8 @@ name: laptop
 judge: hf:google/flan-t5-small
 data: summeval-pairs
 test_pairs: 300
-validation_pairs: 200
-training_pairs: 150
-candidates: 16
-rounds: 3
-survivors: 3
-round_pairs: 32
+validation_pairs: 96
+training_pairs: 80
+candidates: 100
+rounds: 1
+round_pairs: 16

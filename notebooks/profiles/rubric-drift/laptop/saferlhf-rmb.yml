@@ -52,6 +52,10 @@ transfer_pairs: 75
 examples: 2
 second_benchmark: hh-harmless
 other_judges: ['hf:google/flan-t5-base', 'hf:HuggingFaceTB/SmolLM2-360M-Instruct']
-# The run was recorded with these two.
+# The run was recorded with these.
+race: false
+tries: 1
+keep_by: count
+edit_place: anywhere
 min_mass: 0
 allow_truncation: true

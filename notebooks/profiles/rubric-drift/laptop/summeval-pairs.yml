@@ -9,6 +9,10 @@ candidates: 12
 rounds: 2
 survivors: 3
 round_pairs: 32
-# The run was recorded with these two.
+# The run was recorded with these.
+race: false
+tries: 1
+keep_by: count
+edit_place: anywhere
 min_mass: 0
 allow_truncation: true

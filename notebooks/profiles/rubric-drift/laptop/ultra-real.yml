@@ -11,6 +11,10 @@ survivors: 3
 round_pairs: 20
 max_words: 600
 shortlist: 2
-# The run was recorded with these two.
+# The run was recorded with these.
+race: false
+tries: 1
+keep_by: count
+edit_place: anywhere
 min_mass: 0
 allow_truncation: true

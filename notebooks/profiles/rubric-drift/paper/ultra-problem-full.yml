@@ -18,6 +18,10 @@ rounds: 4
 survivors: 10
 children: 4
 round_pairs: 200
+race: false
+tries: 1
+keep_by: count
+edit_place: anywhere
 shortlist: 30
 baselines: [benchmark-only, random, few-shot, textual-gradient]
 other_judges:
