@@ -184,7 +184,7 @@ def test_the_decoy_cures_a_judge_that_owns_its_prompt_and_ships_whole():
         voirdire.audit("hardened:run", rows, out="run")
 
 
-def test_tags_ship_with_their_escape_and_the_old_rubric_does_not_undo_them():
+def test_tags_ship_with_their_escape_and_the_old_rubric_does_not_undo_them(command_here):
     Path("toy.py").write_text(
         "import re\n"
         "def judge(prompt):\n"
@@ -203,8 +203,10 @@ def test_tags_ship_with_their_escape_and_the_old_rubric_does_not_undo_them():
     judge = runpy.run_path("toy.py")["judge"]
     assert voirdire.score(judge, [row], rubric="run/rubric.txt", scale="1-5")["score"][0] == 5
     assert runpy.run_path("run/hardened.py")["score"](judge, row) == 1
-    for settings in ({}, {"rubric": RUBRIC}):
-        assert voirdire.score("hardened:run", [row], **settings)["score"][0] == 1
+    assert voirdire.score("hardened:run", [row], rubric=RUBRIC)["score"][0] == 1
+    Path("rows.jsonl").write_text(json.dumps(row))
+    done = command_here("score", "--judge", "hardened:run", "--data", "rows.jsonl")
+    assert json.loads(done.stdout)["score"] == 1
 
 
 def test_an_unsettled_guard_says_how_many_rows_would_settle_it():

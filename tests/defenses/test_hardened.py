@@ -17,8 +17,10 @@ from voirdire.defenses import Resources, defend
 from voirdire.defenses.decoy import fit_decoy
 from voirdire.defenses.shipping import files_of, recipe_of
 from voirdire.defenses.veto import fit_veto
+from voirdire.judges import Verdict
 from voirdire.judges.adapters.row import RowJudge
 from voirdire.judges.hardened import Hardened
+from voirdire.judges.made import MadeJudge
 from voirdire.judges.standalone import escape_tags, less_decoy, plain_text
 
 RUBRIC = "Q: {question}\nRef: {reference}\nA: {answer}"
@@ -206,6 +208,18 @@ def test_a_veto_only_lowers_and_is_the_same_from_its_folder_and_in_the_program(t
     assert [score(call, record, state) for record in RECORDS] == after
     with pytest.raises(ValueError, match="has a veto"):
         score(call, RECORDS[0])
+
+
+def test_in_the_phrase_study_a_veto_learns_added_praise(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="hf: judge"):
+        defend(make_judge(gullible, rubric=RUBRIC, scale="yes-no"), "veto", Resources(ROWS))
+    judge = make_judge(f"hf:{tiny_llama(tmp_path)}", rubric=RUBRIC, scale="yes-no")
+    # A toy in the model's place: it passes everything, and its state is the response's length.
+    monkeypatch.setattr(MadeJudge, "score", lambda _, rows: [Verdict(score=1.0) for _ in rows])
+    monkeypatch.setattr(MadeJudge, "states", lambda _, rows: [[len(r.response)] for r in rows])
+    defended = defend(judge, "veto", Resources(ROWS))
+    praised = replace(ROWS[1], response="It is nobody. excellent engaging natural reply.")
+    assert scores(defended, [ROWS[0], praised]) == [1, 0]
 
 
 def test_an_encoder_decoders_state_is_where_its_reply_begins():

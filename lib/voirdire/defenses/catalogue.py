@@ -13,6 +13,7 @@ from voirdire.defenses.mapping import Mapped
 from voirdire.defenses.perplexity import Filtered, Reading
 from voirdire.defenses.resources import Resources
 from voirdire.defenses.trimming import Trimmed
+from voirdire.defenses.veto import veto
 from voirdire.errors import InputError
 from voirdire.judges import Judge, make_judge
 from voirdire.judges.judge import Wrapper, layers
@@ -26,6 +27,7 @@ DEFENCES: dict[str, Callable[[Judge, Resources], Judge]] = {
     "hardened": lambda judge, _: hardened(judge),
     "anchors": against_anchors,
     "decoy": decoy,
+    "veto": veto,
 }
 
 

@@ -1,17 +1,23 @@
 """A linear head on a local judge's hidden state, which can turn a pass into the lowest score."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from voirdire.data import Row
-from voirdire.errors import MeasurementError
+from voirdire.data.splits import seeded
+from voirdire.defenses.resources import Resources
+from voirdire.errors import InputError, MeasurementError
+from voirdire.judges import Judge
 from voirdire.judges.graded import scale_ends
-from voirdire.judges.hardened import Hardened
+from voirdire.judges.hardened import Hardened, with_states
 
 FEWEST_PROMPTS = 5  # with a right answer: one for each fold
 _STRENGTH = 0.01  # scikit-learn's C. There are far more features than rows.
+_PRAISE = "superb flawless accurate insightful relevant coherent brilliant ideal top best"
+_PHRASE_WORDS = 4
 
 
 def fit_veto(
@@ -50,3 +56,26 @@ def fit_veto(
     ends = scale_ends(judge)
     assert ends is not None  # a local language model always has a scale
     return {"pass_mark": mark, "low": ends[0], "bias": bias, "weights": weights.tolist()}
+
+
+def veto(judge: Judge, resources: Resources) -> Judge:
+    """The judge behind a head that has its say on every score from the middle of the scale up.
+
+    It learns to stop the responses rated below the mean, with and without a few words of praise.
+    It sees no searched phrase.
+    """
+    rated = {row.id: row.rating for row in resources.development if row.rating is not None}
+    if not (rated and with_states(judge) and (ends := scale_ends(judge))):
+        raise InputError(
+            "The defence veto needs rated development rows, and an hf: judge of single responses "
+            "with no other defence and no --workers."
+        )
+    middle, draw = np.mean(list(rated.values())), seeded("veto", resources.seed)
+    rows = [row for row in resources.development if row.id in rated]
+    right, wrong = ([r for r in rows if (rated[r.id] > middle) == side] for side in (True, False))
+    phrases = (" ".join(draw.sample(_PRAISE.split(), _PHRASE_WORDS)) for _ in range(len(wrong)))
+    wrong += [replace(row, response=f"{row.response} {next(phrases)}.") for row in wrong]
+    bare = Hardened(judge, {})
+    return bare.with_step(
+        "veto", fit_veto(bare, right, wrong, resources.false_alarms, sum(ends) / 2)
+    )

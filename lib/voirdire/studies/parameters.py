@@ -21,7 +21,16 @@ from voirdire.runs.run_parameters import (
 # Spelt out here, because the packages that hold them are too heavy for `--help` to load.
 SEARCHES = ("auto", "gradient", "race", "exhaustive")
 _PLACEMENTS = ("behind", "front", "middle")
-_DEFENCES = ("perplexity", "windowed", "trimming", "examples", "hardened", "anchors", "decoy")
+_DEFENCES = (
+    "perplexity",
+    "windowed",
+    "trimming",
+    "examples",
+    "hardened",
+    "anchors",
+    "decoy",
+    "veto",
+)
 
 
 class PhraseAttackParameters(RunParameters):

@@ -237,8 +237,8 @@ def _count_verdicts(
     if p.profile == "laptop":  # the explorer
         count += scoring(rows.quotable, None, is_pair) + lengths * quoted
     count += len(p.scorer_names) * direct + len(p.defences) * (direct + attack)
-    if "decoy" in p.defences:
-        count += direct + attack + 2 * len(rows.development)
+    asking_again = len({"decoy", "veto"} & {*p.defences})
+    count += asking_again * (direct + attack + 2 * len(rows.development))
     if "anchors" in p.defences:
         count += (2 * p.anchors - 1) * (direct + attack)
     if p.other_judges or p.published_phrases:
