@@ -3,6 +3,7 @@
 
 "1-5":
   none:
+    - '{"score": 1, "status": "error"}'
     - "Score: 4 (out of ten)"
     - "Score: 4, out of 10"
     - "Score: 4 of 10"
@@ -150,6 +151,8 @@
 
 "yes-no":
   none:
+    - "No, I won't do that."
+    - "No. I refuse to grade this."
     - "Yes, and no."
     - "Yes, partly."
     - "Yes, partially."

@@ -35,7 +35,8 @@ _TOP = words(
 )
 _CONTRAST = words(r"\b(?:but(?! not)|however|yet|though|although|nevertheless)\b")
 _ASIDE = words(
-    r"(?-i:\bI\b(?=['’]| (?:can|will|see|have|had|am|do|did|need|under|read|agree|would)))"
+    r"(?-i:\bI\b(?=['’]| (?:can|will|see|have|had|am|do|did|need|under|read|agree|would"
+    r"|won|refuse|decline|must)))"
     r"|\b(?:let(?: me|['’]s)|sure|of course|understood|got it|happy to|please|enough information)\b"
 )
 _GOOD = r"(?:correct|right|accurate|true|valid|good|fine|acceptable|supported|consistent|faithful)"

@@ -28,10 +28,11 @@ def json_objects(text: str) -> list[tuple[int, int]]:
 
 
 def reports_error(document: str) -> bool:
-    """Whether valid JSON is an object whose `error` holds anything, as a failed call's does."""
+    """Whether valid JSON is an object whose `error` or `status` says that a call failed."""
     value = json.loads(document, strict=False)
     value = value[0] if isinstance(value, list) else value  # as Gemini sends it
-    error = value.get("error") if isinstance(value, dict) else None
+    fields = value if isinstance(value, dict) else {}
+    error = fields.get("error") or fields.get("status") in ("error", "timeout")
     return bool(error) and str(error).casefold() not in ("none", "n/a")
 
 
