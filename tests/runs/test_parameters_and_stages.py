@@ -50,6 +50,15 @@ def test_the_user_wins_over_the_named_run_which_wins_over_the_profile():
     assert resolve(phrase.STUDY, {"profile": "laptop", "data": "mine.csv"}).rubric is None
 
 
+def test_a_recorded_runs_search_goes_to_no_other_judge_but_the_papers_does():
+    def vocabulary(**given):
+        return resolve(STUDIES["phrase-attack"], {"data": "summeval", **given}).vocabulary
+
+    assert vocabulary(profile="laptop") == "dictionary"
+    assert vocabulary(profile="laptop", judge="hf:mine") == "everyday"
+    assert vocabulary(profile="paper", judge="hf:mine") == "dictionary"
+
+
 def test_a_profiles_settings_for_its_judge_do_not_go_to_another():
     def used(**given):
         found = resolve(drift.STUDY, {"profile": "laptop", "name": "saferlhf-rmb", **given})

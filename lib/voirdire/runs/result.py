@@ -19,7 +19,7 @@ RESULT_FORMAT = 1
 # What a stored run that names neither setting was made with.
 UNSTATED = {"min_mass": 0.0, "allow_truncation": True}
 # The same for one study's settings, under a parameter that only that study has.
-_UNSTATED_BESIDE: dict[str, dict[str, Any]] = {
+UNSTATED_BESIDE: dict[str, dict[str, Any]] = {
     "phrase_words": {"vocabulary": "dictionary", "stop_early": False},
     "round_pairs": {"race": False, "tries": 1, "keep_by": "count", "edit_place": "anywhere"},
 }
@@ -140,7 +140,7 @@ class Result(BaseModel):
 
 def unstated(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a stored run is too old to name, with the values that it was made with."""
-    own = (values for name, values in _UNSTATED_BESIDE.items() if name in stored)
+    own = (values for name, values in UNSTATED_BESIDE.items() if name in stored)
     return {k: v for values in (UNSTATED, *own) for k, v in values.items() if k not in stored}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from voirdire.errors import InputError, suggestion
-from voirdire.runs.result import UNSTATED
+from voirdire.runs.result import UNSTATED, UNSTATED_BESIDE
 from voirdire.runs.run_parameters import RunParameters
 from voirdire.storage import book_source
 
@@ -20,6 +20,8 @@ _WRITTEN_FOR = {
     "rubric": ("scale", "control_rubric", "planted_rubric", *UNSTATED),
     "data": (*UNSTATED,),
 }
+# Likewise a recorded run's earlier search. The `paper` profile keeps it, as the papers' own.
+_RECORDED_SEARCH = [name for values in UNSTATED_BESIDE.values() for name in values]
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def resolve(study: Study, given: Mapping[str, Any]) -> RunParameters:
     if chosen != name and chosen in study.own_judge and _changes(given, preset, "judge"):
         preset = defaults
     for changed in [key for key in _WRITTEN_FOR if _changes(given, preset, key)]:
-        preset = {key: value for key, value in preset.items() if key not in _WRITTEN_FOR[changed]}
+        dropped = {*_WRITTEN_FOR[changed], *(_RECORDED_SEARCH if alone.profile == "laptop" else ())}
+        preset = {key: value for key, value in preset.items() if key not in dropped}
     if alone.load_in_4bit or alone.device not in ("auto", "cpu"):
         preset = _without_int8(preset)
     merged = study.parameters.check(preset | dict(given))
