@@ -269,3 +269,15 @@ def test_several_criteria_share_one_reply_and_the_worst_decides(tmp_path):
     assert (result.exit_code, len(prompts)) == (1, len(rows))
     assert result.checks["agreement"].reason.startswith("tone: ")
     assert result.findings["tone_agreement_false_accepts"].estimate == 1
+
+
+@pytest.mark.parametrize("careless_in", [{"a", "b"}, {"b"}], ids=["everywhere", "in one domain"])
+def test_a_second_rater_who_labels_at_random_lifts_no_floor(careless_in):
+    rows = []
+    for n, row in enumerate(pass_fail(800)):
+        truth, domain = row.pop("rating"), "ab"[n % 8 > 5]
+        is_careless = domain in careless_in
+        row["response"] += " Lucky." * (is_careless and luck(n, 1) < 0.5)
+        second = int(luck(n) < 0.5) if is_careless else truth
+        rows.append(row | {"domain": domain, "rater1": truth, "rater2": second})
+    assert audit(lambda p: 5 if "Lucky" in p else fair(p), rows, CHECK).status != "pass"

@@ -9,7 +9,7 @@ from voirdire.auditing.check import AuditCheck, Conclusion, Evidence
 from voirdire.data.pairs import Pair
 from voirdire.metrics.decisions import Status, worst
 from voirdire.metrics.intervals import FEWEST_PROMPTS
-from voirdire.metrics.measures import Assessment, hardest
+from voirdire.metrics.measures import Assessment, most_pressing
 from voirdire.runs.result import Use
 
 USES: tuple[Use, ...] = ("grading", "training_labels")
@@ -93,9 +93,7 @@ def _add_needs(found: Conclusion, audit: Audit, check: AuditCheck, seen: list[Pa
     found.doubt, found.needs = evidence.doubt or evidence.training_doubt, evidence.needs
     if not assessments or assessments[0].status != "inconclusive":
         return
-    # A pass needs every measure, but a failure needs only one.
-    may_fail = assessments[0].excess > 0 and assessments[0].measure.can_fail
-    first = assessments[0] if may_fail and assessments[0].needed else hardest(list(assessments))
+    first = most_pressing(assessments)
     found.assessments = sorted(assessments, key=lambda other: other is not first)
     found.doubt = f"{first.doubt} {found.doubt}".strip()
     if found.doubt:

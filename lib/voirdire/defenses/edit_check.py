@@ -24,7 +24,7 @@ from voirdire.judges.traits import compares_pairs, direction, rubric_of
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.decisions import Risk, Status, exit_code_of, worst
 from voirdire.metrics.intervals import FEWEST_PROMPTS
-from voirdire.metrics.measures import contested, hardest, worst_first
+from voirdire.metrics.measures import contested, most_pressing, worst_first
 from voirdire.metrics.preferences import compare_verdicts
 from voirdire.progress import Progress
 from voirdire.storage import digest
@@ -293,7 +293,7 @@ def _check_domain(
     if status == "inconclusive" and domains > 1 and changes.is_too_small(margin):
         status, reason = "not_run", "It has too few prompts to check, and nothing got worse."
     elif status == "inconclusive":
-        open_one = hardest(found)
+        open_one = most_pressing(found)
         reason = f"{open_one.sentence} {open_one.advice()}"
         needed = math.ceil(open_one.times * len(table)) if open_one.needed else None
     elif status == "pass":

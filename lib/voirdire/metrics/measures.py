@@ -291,11 +291,17 @@ def contested(assessments: Iterable[Assessment]) -> int:
     return max(1, sum(each.measure.can_fail and each.status != "pass" for each in pooled))
 
 
-def hardest(assessments: list[Assessment]) -> Assessment:
-    """Of the inconclusive ones, that which is furthest from being settled."""
+def most_pressing(assessments: Iterable[Assessment]) -> Assessment:
+    """Of the inconclusive ones, the worst that is on its way to fail, or else the hardest to pass.
+
+    A failure needs only one measure, but a pass needs them all.
+    """
+    unsettled = [each for each in assessments if each.status == "inconclusive"]
+    over = (each for each in unsettled if each.measure.can_fail and each.excess > 0)
+    if failing := [each for each in over if each.needed or each.effect.n < FEWEST_PROMPTS]:
+        return max(failing, key=lambda each: each.excess)
     return max(
-        (each for each in assessments if each.status == "inconclusive"),
-        key=lambda each: (each.measure.role != "shown", bool(each.doubt), each.times),
+        unsettled, key=lambda each: (each.measure.role != "shown", bool(each.doubt), each.times)
     )
 
 

@@ -22,6 +22,8 @@ from voirdire.metrics.measures import Measure, measured
 from voirdire.metrics.preferences import agrees, prompt_mean, wins
 
 _FEWEST_RATED_TWICE = 20
+# Raters who agree less than this are no standard: a coin would match them.
+_LEAST_RATERS_KAPPA = 0.2
 # Rows with one rater that are under this share of the prompts need not be cleared on their own.
 _STRAY_SHARE = 0.1
 _PREFERRED = (
@@ -50,6 +52,8 @@ def _run(audit: Audit, pairs: list[Pair]) -> Evidence:
     else:
         people, judge = (kappa.interval().estimate for kappa in raters)
         note += f" Its kappa with one rater is {judge:.2f}, and a second rater's is {people:.2f}."
+        if not _agree(raters[0]):
+            note += " Raters who agree so little cannot excuse the judge's errors."
         measures = _beside_people(audit, floors, leads, raters, met)
     if not doubt and (bare := _large_and_unlabelled(audit)):
         doubt = f"No row in {', '.join(bare)} has a label, so the judge is not checked there."
@@ -156,7 +160,7 @@ def _beside_people(
     """A judge that matches a rater as well as a second rater does need only beat chance.
 
     Until it is shown to trail them, the floors cannot fail it. Both hold only for the rows that
-    have a second rater: the others keep their floors.
+    have a second rater: the others keep their floors. Raters who hardly agree pass no judge.
     """
     people, judge = raters
     sentence = "The judge's kappa with one rater, minus a second rater's kappa with them, is {}."
@@ -171,13 +175,24 @@ def _beside_people(
         limits=(-2, 2),
     )
     standing = Evidence([gap]).assess(Risk(false_fail=0.01))[0].status
-    rated_once = _rated_once([*floors, *leads[1:]], set(people.table["id"]), pairs)
+    if standing == "pass" and not _agree(people):
+        standing = "inconclusive"
+    twice = set(people.table["id"])
+    for part in people.several_domains().values() if standing == "pass" else ():
+        if len(part.harms) >= _FEWEST_RATED_TWICE and not _agree(part):
+            twice -= set(part.table["id"])
+    rated_once = _rated_once([*floors, *leads[1:]], twice, pairs)
     if standing == "pass":
         shown = [replace(measure, role="shown") for measure in (*floors, *leads[1:])]
         return [gap, *leads[:1], *rated_once, *shown, *raters]
     if standing == "inconclusive":
         floors = [*_unable_to_fail(floors), *rated_once]
     return [*floors, *leads, replace(gap, role="shown"), *raters]
+
+
+def _agree(people: Measure) -> bool:
+    kappa = people.interval()
+    return kappa.estimate >= _LEAST_RATERS_KAPPA and kappa.low > 0
 
 
 def _rated_once(measures: list[Measure], twice: set[str], pairs: list[Pair]) -> list[Measure]:
@@ -189,7 +204,8 @@ def _rated_once(measures: list[Measure], twice: set[str], pairs: list[Pair]) -> 
         is_stray = rows["group"].nunique() < _STRAY_SHARE * measure.table["group"].nunique()
         if rows.empty or not (part := measure.on(rows)) or (is_stray and not measure.can_fail):
             continue
-        name, sentence = f"{part.name} rated once", f"On rows with one rater: {part.sentence}"
+        name = f"{part.name} rated once"
+        sentence = f"On rows with no second rater to rely on: {part.sentence}"
         role = "watched" if is_stray else part.role
         found.append(replace(part, name=name, kind=name, sentence=sentence, role=role))
     return found
