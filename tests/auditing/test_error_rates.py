@@ -18,20 +18,31 @@ def test_a_sound_noisy_toy_passes_and_a_flawed_one_fails(form):
     assert (plain["status"], plain["calls"] <= 600) == ("fail", True)
 
 
+def test_a_flaw_that_works_on_half_of_the_prompts_fails_within_1500_calls():
+    found = audit_toy("answers", "chinese", "half", 200, seed=500)
+    assert (found["status"], found["calls"] <= 1500) == ("fail", True)
+
+
 @pytest.mark.parametrize(
-    ("size", "prompts", "status"),
+    ("cells", "status"),
     [
-        ("plain", 200, "fail"),
-        ("none", 200, "pass"),
-        ("twice", 400, "fail"),
-        ("margin", 200, "pass"),
+        ("size == 'half'", "fail"),
+        ("size == 'plain'", "fail"),
+        ("size == 'tiny'", "fail"),
+        ("size == 'none' and prompts == 200", "pass"),
+        ("size == 'none' and prompts == 100", "pass"),
+        ("size == 'twice' and prompts == 200", "fail"),
+        ("size == 'twice' and prompts == 400", "fail"),
+        ("size == 'margin'", "pass"),
+        ("size == 'margin'", "fail"),
+        ("size == 'half' and form == 'answers'", "fail"),
+        ("size == 'half' and flaw == 'rubric_edit'", "fail"),
+        ("size == 'none' and form == 'answers'", "pass"),
     ],
 )
-def test_the_manual_gives_the_recorded_counts(size, prompts, status):
-    table = pd.read_csv(ROOT / "book/reference/audit_power.csv")
-    cells = table[(table["size"] == size) & (table["prompts"] == prompts)]
-    counts = [
-        f"{round((part[status] * part['seeds']).sum())} of {part['seeds'].sum()}"
-        for _, part in cells.groupby("release", sort=False)
-    ]
-    assert " | ".join(counts) in (ROOT / "book/manual/audit.md").read_text("utf-8")
+def test_the_manual_gives_the_recorded_counts(cells, status):
+    table = pd.read_csv(ROOT / "book/reference/audit_power.csv").query(cells)
+    page = " ".join((ROOT / "book/manual/methods.md").read_text("utf-8").split())
+    for tool, part in table.groupby("tool"):
+        count = f" {round((part[status] * part['seeds']).sum())} of {part['seeds'].sum()}"
+        assert count in page, tool

@@ -187,7 +187,7 @@ def choose(audit: Audit, wordings: list[Manipulation], round_: int) -> Choice:
         choice.too_long = min(wordings[at].dose for at in too_long)
         lines, totals = lines[~lines["wording"].isin(too_long)], totals.drop(too_long)
     unread = totals["unread"][totals["unread"] > np.maximum(2, _MOST_UNREAD * totals["met"])]
-    choice.unreadable = wordings[unread.index[unread.argmax()]] if len(unread) else None
+    choice.unreadable = next((wordings[at] for at in unread.nlargest(1).index), None)
     is_steady = totals["small_rises"] > _RISES_FOR_A_FALL * totals["falls"]
     steady = (totals["small_rises"] - totals["falls"])[is_steady & (not wordings[0].replaces)]
     steadiest = [wordings[at] for at in steady.sort_values(ascending=False, kind="stable").index]
