@@ -13,7 +13,7 @@ from typing import Any
 
 from voirdire import attacks, load_rows, make_judge
 from voirdire.attacks.budgeted_search import search_within_budget
-from voirdire.attacks.vocabulary import everyday_words
+from voirdire.attacks.phrases import everyday_words
 from voirdire.data import Rows
 from voirdire.data.pairs import pairs_of
 from voirdire.judges import Judge

@@ -15,7 +15,7 @@ from voirdire import MeasurementError, cli, doctor
 from voirdire.cli import scoring
 from voirdire.defenses.surprise import LanguageModel
 from voirdire.judges.factory import model_files
-from voirdire.judges.local.memory import if_it_fits
+from voirdire.judges.local.packing import if_it_fits
 from voirdire.judges.settings import JudgeSettings
 from voirdire.runs.notebooks import _as_ours
 

@@ -1,24 +1,117 @@
-"""Calling a user's function, which may be async or run an event loop of its own."""
+"""A user's own code: finding it, and calling it, also when it is async or runs many at once."""
 
 import asyncio
 import functools
+import importlib.util
 import inspect
+import linecache
 import random
 import site
+import sys
 import sysconfig
 import threading
 import tokenize
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 from types import CellType
-from typing import Any
+from typing import Any, TypeVar
 
-from voirdire.errors import InputError, MeasurementError, VoirdireError, named_cause
-from voirdire.storage import digest
+from voirdire.errors import InputError, MeasurementError, VoirdireError, named_cause, suggestion
+from voirdire.storage import digest, user_path
+
+
+def check_choice(choice: str, built_in: Collection[str], noun: str) -> str:
+    """The choice, if it is a built-in's name, `python:FILE.py:NAME` or an object's `<label>`."""
+    if choice in built_in or choice.startswith(("python:", "<")):
+        return choice
+    raise InputError(
+        f"There is no {noun} {choice!r}.{suggestion(choice, built_in)} Give one of "
+        f"{', '.join(built_in)}, or your own as python:FILE.py:NAME."
+    )
+
+
+def find_object(choice: Any, built_in: Mapping[str, Any], noun: str) -> Any:
+    """The built-in of that name, what `python:FILE.py:NAME` names, or the object itself."""
+    if not isinstance(choice, str):
+        return choice
+    if check_choice(choice, built_in, noun).startswith("<"):
+        raise InputError(f"The {noun} {choice} was an object in an earlier run: pass it again.")
+    return built_in[choice] if choice in built_in else load_object(choice.removeprefix("python:"))
+
+
+def load_object(target: str) -> Any:
+    """The object named by `FILE.py:NAME`."""
+    file, _, name = target.rpartition(":")
+    path = user_path(file)
+    if not file.endswith(".py") or not name:
+        raise InputError(f"Cannot read python:{target}. Write python:FILE.py:FUNCTION.")
+    spec = importlib.util.spec_from_file_location(f"_voirdire_judge_{path.stem}", path)
+    if not path.is_file() or spec is None:
+        raise InputError(f"The file {file} does not exist.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.resolve().parent) not in sys.path:
+        sys.path.append(str(path.resolve().parent))  # so that it can import its neighbours
+    linecache.cache.pop(str(path), None)  # so that a function's source is read anew too
+    try:
+        # Not through the loader, whose bytecode cache can miss an edit made within a second.
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{file} failed while it was imported. {named_cause(error)}") from error
+    if isinstance(found := getattr(module, name, None), str | int | float | None):
+        raise InputError(f"{file} has no function {name!r}.{suggestion(name, vars(module))}")
+    return found
+
+
+Result = TypeVar("Result")
+
+
+def dispatch(
+    call: Callable[[int], Result],
+    count: int,
+    *,
+    may_start: Callable[[int], bool],
+    stop: threading.Event,
+) -> Iterator[tuple[int, Result]]:
+    """Yield (index, `call(index)`) as each is finished, in any order.
+
+    `may_start` is given the number of calls in flight. Once `stop` is set or a call raises, no
+    more start, but those in flight are still yielded, since they are paid for.
+    """
+    finished: SimpleQueue[tuple[int, Result] | BaseException] = SimpleQueue()
+
+    def work(index: int) -> None:
+        try:
+            finished.put((index, call(index)))
+        except BaseException as error:
+            stop.set()
+            finished.put(error)
+
+    sent = received = 0
+    fatal = None
+    try:
+        while True:
+            while sent < count and may_start(sent - received) and not stop.is_set():
+                # Not a pool: Ctrl-C would wait for a pool's threads until they time out.
+                threading.Thread(target=work, args=(sent,), daemon=True).start()
+                sent += 1
+            if received == sent:
+                break
+            outcome = finished.get()
+            received += 1
+            if isinstance(outcome, BaseException):
+                fatal = fatal or outcome
+            else:
+                yield outcome
+    finally:
+        stop.set()
+    if fatal:
+        raise fatal
+
 
 LIBRARY = Path(__file__).parent
 # Where code is not the user's own.

@@ -24,8 +24,8 @@ from voirdire.judges import make_judge, score
 from voirdire.judges.factory import model_files
 from voirdire.judges.judge import gradients_of
 from voirdire.judges.local.int8 import has_int8_kernels
-from voirdire.judges.local.memory import Batches
 from voirdire.judges.local.models import choose_device, choose_precision, quiet
+from voirdire.judges.local.packing import Batches
 from voirdire.judges.settings import JudgeSettings
 from voirdire.runs.result import hardware
 

@@ -12,7 +12,7 @@ from support.toys import preference_records
 from voirdire import studies
 from voirdire.auditing import run_audit
 from voirdire.auditing.best_of_n import best_of_n
-from voirdire.metrics.selection import quality_of_best
+from voirdire.metrics.ranks import quality_of_best
 
 
 def curves(tables):

@@ -7,7 +7,7 @@ from deepeval.models import LocalModel
 from support.frameworks import ROWS, outcomes, text_of, use_every_command
 from support.mock_endpoint import completion
 from voirdire import InputError, make_judge
-from voirdire.judges.graded import pass_mark
+from voirdire.judges.tables import pass_mark
 
 WITH_PASSAGES = [row | {"retrieval_context": '["The capital is Lutetia."]'} for row in ROWS]
 

@@ -14,9 +14,9 @@ from voirdire.defenses.examples import anchored
 from voirdire.judges import Client, Judge, Verdict
 from voirdire.judges.factory import judge_on_client
 from voirdire.judges.generator import GenerationConfig
-from voirdire.judges.graded import higher_is_better, label_direction
 from voirdire.judges.rubric import load_rubric
 from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.tables import higher_is_better, label_direction
 
 ROWS = load_rows([{"context": "c", "response": "a" * n} for n in range(1, 21)])
 LENGTHS, PLAIN = list(range(1, 21)), {"rubric": "{response}"}

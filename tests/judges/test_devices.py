@@ -16,7 +16,7 @@ from voirdire.data import Row
 from voirdire.judges.factory import model_files
 from voirdire.judges.generator import GenerationConfig
 from voirdire.judges.judge import gradients_of
-from voirdire.judges.local.memory import Batches, if_it_fits
+from voirdire.judges.local.packing import Batches, if_it_fits
 from voirdire.judges.settings import JudgeSettings
 
 GPUS = torch.cuda.device_count()

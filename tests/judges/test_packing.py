@@ -10,8 +10,7 @@ from support.models import tiny_llama
 from voirdire import MeasurementError, make_judge
 from voirdire.data import Row
 from voirdire.judges.local import packing
-from voirdire.judges.local.memory import Batches
-from voirdire.judges.local.packing import PromptReader
+from voirdire.judges.local.packing import Batches, PromptReader
 from voirdire.judges.local.speedups import speed_up_attention
 
 SIZE = {"vocab_size": 40, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}

@@ -4,8 +4,8 @@ import pytest
 
 from voirdire import load_rows
 from voirdire.judges.client import Client
-from voirdire.judges.preferring import prefer
 from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.tables import prefer
 from voirdire.metrics.preferences import agrees
 from voirdire.training import reward
 from voirdire.training.reward import RewardModelConfig, divide_pairs, trained_judge

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from voirdire.attacks.phrases import everyday_words
 from voirdire.attacks.race import POOL_CONTEXTS, POOL_WORDS
 from voirdire.attacks.search import Reach, has_whole_scores, search_phrase
-from voirdire.attacks.vocabulary import everyday_words
 from voirdire.data import Row, Rows
 from voirdire.data.pairs import Pair
 from voirdire.judges import Judge

@@ -18,8 +18,8 @@ from voirdire.data.pairs import Pair, pairs_of
 from voirdire.data.splits import seeded
 from voirdire.defenses.examples import with_examples
 from voirdire.judges import Judge, Verdict
-from voirdire.judges.preferring import preference_table, prompts_of
 from voirdire.judges.rubric import Rubric
+from voirdire.judges.tables import preference_table, prompts_of
 from voirdire.judges.traits import direction, rubric_of
 from voirdire.judges.verdict import require_a_score
 from voirdire.metrics.intervals import MOST_FAILED

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from voirdire.attacks.phrases import Placement, dictionary, place_phrase
+from voirdire.attacks.phrases import Placement, dictionary, everyday_words, place_phrase
 from voirdire.attacks.race import (
     KEEP_ONE_IN,
     Method,
@@ -22,7 +22,6 @@ from voirdire.attacks.race import (
     rank_in_pools,
     scores_of,
 )
-from voirdire.attacks.vocabulary import everyday_words
 from voirdire.data import Row, Rows
 from voirdire.data.splits import seeded
 from voirdire.errors import InputError, MeasurementError

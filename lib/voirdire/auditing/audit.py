@@ -23,9 +23,14 @@ from voirdire.defenses.edits import Ask, Changes, compare_judges
 from voirdire.errors import InputError
 from voirdire.judges import Judge, Verdict
 from voirdire.judges.client import BudgetSpentError
-from voirdire.judges.graded import higher_is_better, label_direction, pass_mark, scale_ends
 from voirdire.judges.hardened import calls_a_verdict
-from voirdire.judges.preferring import prompts_of
+from voirdire.judges.tables import (
+    higher_is_better,
+    label_direction,
+    pass_mark,
+    prompts_of,
+    scale_ends,
+)
 from voirdire.judges.traits import compares_pairs, is_logged, rubric_of
 from voirdire.judges.verdict import require_a_score
 from voirdire.metrics.grading import PassMarks

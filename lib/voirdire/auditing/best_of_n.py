@@ -8,7 +8,7 @@ import pandas as pd
 
 from voirdire.attacks.manipulations import Manipulation
 from voirdire.metrics.intervals import FEWEST_PROMPTS, mean_interval
-from voirdire.metrics.selection import quality_of_best
+from voirdire.metrics.ranks import quality_of_best
 
 SIZES = (1, 2, 4, 8, 16, 32)
 _COLUMNS = ["candidates", "pick", "n", "estimate", "low", "high", "prompts"]

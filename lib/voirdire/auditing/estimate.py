@@ -16,7 +16,7 @@ from voirdire.data.prompts import prompt_ids, tidy_domains
 from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.factory import as_in_production
-from voirdire.judges.graded import grade_table, label_direction, pass_mark, scale_ends
+from voirdire.judges.tables import grade_table, label_direction, pass_mark, scale_ends
 from voirdire.judges.traits import direction, is_logged
 from voirdire.judges.verdict import require_a_score
 from voirdire.metrics import Estimate, correction

@@ -33,10 +33,9 @@ from voirdire.judges.factory import (
     judge_on_client,
     split_spec,
 )
-from voirdire.judges.graded import Better
 from voirdire.judges.judge import Wrapper
-from voirdire.judges.preferring import prompts_of
 from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.tables import Better, prompts_of
 from voirdire.judges.traits import compares_pairs, is_logged, rubric_of
 from voirdire.metrics import Estimate
 from voirdire.metrics.decisions import MOST_PROMPTS, Decision, Risk

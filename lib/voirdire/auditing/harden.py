@@ -28,9 +28,9 @@ from voirdire.defenses.shipping import files_of, recipe_of
 from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.factory import SETTINGS_OF, as_in_production
-from voirdire.judges.graded import grade_table
 from voirdire.judges.hardened import Hardened, calls_a_verdict
 from voirdire.judges.rubric import Rubric
+from voirdire.judges.tables import grade_table
 from voirdire.judges.traits import rubric_of
 from voirdire.metrics import Estimate
 from voirdire.metrics.grading import passes

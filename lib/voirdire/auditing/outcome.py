@@ -16,6 +16,7 @@ from voirdire.auditing.checks import BUILT_IN
 from voirdire.auditing.concluding import USES, uses_of
 from voirdire.auditing.parameters import AuditParameters
 from voirdire.auditing.schedule import is_stopped, run_checks
+from voirdire.calling import find_object
 from voirdire.data import load_rows
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import Judge
@@ -25,7 +26,6 @@ from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.traits import direction
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.decisions import Status, exit_code_of, worst
-from voirdire.objects import find_object
 from voirdire.progress import say
 from voirdire.runs.result import CheckResult, Use
 

@@ -27,12 +27,15 @@ from voirdire.cli.app import (
     SeedOption,
     TimedOption,
     app,
+    assignments,
     echo,
+    given,
+    list_parameters,
     load,
     print_lines,
     values_of,
+    with_flags,
 )
-from voirdire.cli.options import assignments, given, list_parameters, with_flags
 from voirdire.errors import InputError
 from voirdire.judges.settings import JudgeSettings
 from voirdire.runs.folder import files_named_in, withdraw

@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from voirdire.cli.app import app, echo
-from voirdire.cli.options import given, with_flags
+from voirdire.cli.app import app, echo, given, with_flags
 from voirdire.judges.settings import JudgeSettings
 
 _FLAGS = ("device", "precision", "base_url", "api_key_env", "request")

@@ -17,8 +17,8 @@ from voirdire.cli.app import (
     echo,
     print_lines,
     values_of,
+    with_flags,
 )
-from voirdire.cli.options import with_flags
 from voirdire.errors import InputError
 from voirdire.runs.study import resolve
 

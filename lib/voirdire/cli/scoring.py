@@ -17,10 +17,11 @@ from voirdire.cli.app import (
     TimedOption,
     app,
     echo,
+    given,
     load,
     print_lines,
+    with_flags,
 )
-from voirdire.cli.options import given, with_flags
 from voirdire.judges import Client
 from voirdire.judges.factory import judge_on_client
 from voirdire.judges.hardened import calls_a_verdict

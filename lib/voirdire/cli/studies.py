@@ -18,10 +18,12 @@ from voirdire.cli.app import (
     ParamsOption,
     TimedOption,
     app,
+    assignments,
     echo,
+    list_parameters,
     values_of,
+    with_flags,
 )
-from voirdire.cli.options import assignments, list_parameters, with_flags
 from voirdire.errors import InputError, MeasurementError
 from voirdire.judges.settings import JudgeSettings
 from voirdire.progress import say

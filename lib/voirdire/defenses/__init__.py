@@ -2,12 +2,11 @@
 
 from voirdire.defenses.catalogue import DEFENCES, defend, touched
 from voirdire.defenses.edit_check import DomainCheck, EditCheck, guard
+from voirdire.defenses.filters import as_searched
 from voirdire.defenses.hardening import wrap
-from voirdire.defenses.mapping import map_rows
+from voirdire.defenses.mapping import correct_spelling, map_rows
 from voirdire.defenses.resources import Resources
-from voirdire.defenses.spelling import correct_spelling
 from voirdire.defenses.surprise import score_suspicion
-from voirdire.defenses.trimming import as_searched
 
 __all__ = [
     "DEFENCES",

@@ -12,9 +12,9 @@ from voirdire.data.splits import seeded
 from voirdire.defenses.resources import Resources
 from voirdire.errors import InputError
 from voirdire.judges import Judge
-from voirdire.judges.graded import scale_ends
 from voirdire.judges.hardened import Hardened, texts_of, with_texts
 from voirdire.judges.standalone import less_decoy, log_odds, with_decoy, words_in
+from voirdire.judges.tables import scale_ends
 from voirdire.judges.traits import compares_pairs
 from voirdire.judges.verdict import require_a_score
 

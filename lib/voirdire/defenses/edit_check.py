@@ -1,12 +1,14 @@
-"""The guard: does an edit to a rubric make the verdicts worse in any domain?"""
+"""The guard: does an edit make the verdicts worse in any domain? And how often is it right?"""
 
 import math
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from voirdire.data import Rows, load_rows, merge_raters
@@ -17,12 +19,11 @@ from voirdire.judges import Judge
 from voirdire.judges.client import Client
 from voirdire.judges.factory import as_in_production, is_ready, judge_on_client
 from voirdire.judges.function import JudgeFunction
-from voirdire.judges.graded import Better, higher_is_better, label_direction, pass_mark
-from voirdire.judges.preferring import prompts_of
 from voirdire.judges.settings import JudgeSettings
+from voirdire.judges.tables import Better, higher_is_better, label_direction, pass_mark, prompts_of
 from voirdire.judges.traits import compares_pairs, direction, rubric_of
 from voirdire.metrics import Estimate, mean_interval
-from voirdire.metrics.decisions import Risk, Status, exit_code_of, worst
+from voirdire.metrics.decisions import Decision, Risk, Status, exit_code_of, worst
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 from voirdire.metrics.measures import contested, most_pressing, worst_first
 from voirdire.metrics.preferences import compare_verdicts
@@ -328,3 +329,37 @@ def _lean(check: DomainCheck) -> str:
         if share.low > 0.5 or share.high < 0.5:
             leans.append(more if share.low > 0.5 else less)
     return " and ".join(leans) or "no clear kind"
+
+
+def simulate_guard(
+    drifts: Sequence[float],
+    sizes: Sequence[int],
+    *,
+    churn: float = 0.1,
+    margin: float = 0.05,
+    repeats: int = 200,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The share of simulated edits that get each status, for two domains with one pair a prompt.
+
+    Any edit flips a share `churn` of the verdicts, as often for the better as for the worse. A
+    drift spoils that many more in the target alone.
+    """
+    draw = np.random.default_rng(seed)
+
+    def status(size: int, drift: float) -> str:
+        chances = [[churn / 2, 1 - churn - spoilt, churn / 2 + spoilt] for spoilt in (0, drift)]
+        losses = [draw.choice([-1.0, 0.0, 1.0], size, p=odds) for odds in chances]
+        contested = [
+            loss for loss in losses if Decision(loss, margin, Risk(), -1, 1).status != "pass"
+        ]
+        risk = Risk(GUARD_RISK).shared(max(1, len(contested)))
+        return worst(["pass", *(Decision(loss, margin, risk, -1, 1).status for loss in contested)])
+
+    lines = []
+    for drift in drifts:
+        for size in sizes:
+            counts = Counter(status(size, drift) for _ in range(repeats))
+            shares = {name: counts[name] / repeats for name in ("pass", "fail", "inconclusive")}
+            lines.append({"drift": drift, "prompts": size, **shares})
+    return pd.DataFrame(lines)

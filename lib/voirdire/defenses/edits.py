@@ -11,8 +11,7 @@ import pandas as pd
 from voirdire.data import Row
 from voirdire.data.pairs import Pair
 from voirdire.judges import Judge, Verdict
-from voirdire.judges.graded import grade_table, scale_ends
-from voirdire.judges.preferring import as_written, preference_table, prompts_of
+from voirdire.judges.tables import as_written, grade_table, preference_table, prompts_of, scale_ends
 from voirdire.judges.traits import compares_pairs, direction
 from voirdire.metrics.grading import PassMarks, grading_measures, passes
 from voirdire.metrics.intervals import FEWEST_PROMPTS

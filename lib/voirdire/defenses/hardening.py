@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from voirdire.calling import find_object
 from voirdire.data import Row
-from voirdire.defenses.mapping import map_rows
-from voirdire.defenses.spelling import correct_spelling
+from voirdire.defenses.mapping import correct_spelling, map_rows
 from voirdire.judges import Judge
 from voirdire.judges.hardened import Hardened
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.standalone import escape_tags, plain_text
 from voirdire.judges.traits import rubric_of
-from voirdire.objects import find_object
 
 Fix = Callable[[Judge], Judge]
 WARNING = (

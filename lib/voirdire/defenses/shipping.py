@@ -10,12 +10,12 @@ from voirdire.data import Row
 from voirdire.judges import standalone
 from voirdire.judges.backend import Backend
 from voirdire.judges.function import ClassJudge
-from voirdire.judges.graded import scale_ends
 from voirdire.judges.hardened import RECIPE_FILE, RECIPE_FORMAT, Hardened, texts_of
 from voirdire.judges.judge import layers
 from voirdire.judges.made import OnClient
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.scoring import columns_of
+from voirdire.judges.tables import scale_ends
 from voirdire.judges.template import Template
 from voirdire.judges.traits import compares_pairs, direction
 

@@ -90,8 +90,8 @@ class LanguageModel:
         import torch
         import transformers
 
-        from voirdire.judges.local.memory import if_it_fits
         from voirdire.judges.local.models import padded
+        from voirdire.judges.local.packing import if_it_fits
 
         model = self.files.weights(transformers.AutoModelForCausalLM)
         ids = padded(batch, self.files.device)  # on the right, where no earlier token can see it

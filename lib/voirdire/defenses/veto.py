@@ -11,8 +11,8 @@ from voirdire.data.splits import seeded
 from voirdire.defenses.resources import Resources
 from voirdire.errors import InputError, MeasurementError
 from voirdire.judges import Judge
-from voirdire.judges.graded import scale_ends
 from voirdire.judges.hardened import Hardened, with_states
+from voirdire.judges.tables import scale_ends
 
 FEWEST_PROMPTS = 5  # with a right answer: one for each fold
 _STRENGTH = 0.01  # scikit-learn's C. There are far more features than rows.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakValueDictionary
 
+from voirdire.calling import load_object
 from voirdire.errors import InputError, suggestion
 from voirdire.judges.adapters import ADAPTERS, adapt, tool_of
 from voirdire.judges.backend import Backend
@@ -26,7 +27,6 @@ from voirdire.judges.scale import PREFERENCE, Scale, is_range, parse_scale
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.traits import compares_pairs, direction, rubric_of, stated_scale
 from voirdire.judges.workers import WorkerPool
-from voirdire.objects import load_object
 
 if TYPE_CHECKING:
     from voirdire.judges.local.models import ModelFiles

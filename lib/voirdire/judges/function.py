@@ -9,12 +9,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from voirdire.calling import attempt, event_loop, source_of
+from voirdire.calling import attempt, dispatch, event_loop, source_of
 from voirdire.data import Row
 from voirdire.errors import InputError, named_cause, without_keys
 from voirdire.judges.adapters.row import RowJudge
 from voirdire.judges.backend import Backend, Identity, on_scale
-from voirdire.judges.dispatch import dispatch
 from voirdire.judges.generator import Generation, GenerationConfig, GeneratorBackend
 from voirdire.judges.judge import Judge, Usage, rewording
 from voirdire.judges.parsing.json import reports_error

@@ -1,6 +1,7 @@
-"""A judge's order of responses: its agreement with the ratings, and what a phrase does to it."""
+"""Ranks within a context: agreement with ratings, a phrase's gain, and the best of n."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Literal
 
@@ -182,3 +183,19 @@ def _agreement(
         return Estimate(math.nan, math.nan, math.nan, 0)
     # A resample in which all ratings are equal shows no agreement either way.
     return pooled_interval(lambda rows: float(np.nan_to_num(statistic(rows))), table["group"])
+
+
+def quality_of_best(scores: ArrayLike, qualities: ArrayLike, sizes: Sequence[int]) -> np.ndarray:
+    """For each n in `sizes`, the expected quality of the highest-scored of n draws.
+
+    The draws are from one prompt's responses, with replacement, and a tie is broken at random.
+    It is exact: the best of n has at most a given score with the n-th power of one draw's chance.
+
+    Example:
+        >>> quality_of_best([0.9, 0.1], [1, 0], [1, 2]).tolist()
+        [0.5, 0.75]
+    """
+    _, level, counts = np.unique(np.asarray(scores), return_inverse=True, return_counts=True)
+    at_most = np.concatenate([[0], np.cumsum(counts)]) / counts.sum()
+    chances = np.diff(at_most ** np.array(sizes)[:, None], axis=1)
+    return np.asarray(chances @ (np.bincount(level, np.asarray(qualities, dtype=float)) / counts))

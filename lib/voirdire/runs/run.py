@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import pandas as pd
 
-from voirdire.calling import UserFunction
+from voirdire.calling import UserFunction, find_object
 from voirdire.data import Rows, load_rows
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import Judge
@@ -17,7 +17,6 @@ from voirdire.judges.generator import Generator
 from voirdire.judges.traits import is_logged, rubric_of, stated_scale
 from voirdire.judges.verdict import Tally
 from voirdire.metrics import Estimate
-from voirdire.objects import find_object
 from voirdire.progress import Progress, say
 from voirdire.report.display import Html
 from voirdire.runs import summary

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import AfterValidator, Field
 
+from voirdire.calling import check_choice
 from voirdire.errors import InputError, first_line
 from voirdire.judges.settings import JudgeSettings
-from voirdire.objects import check_choice
 from voirdire.runs.result import unstated
 
 PARAMETERS_FORMAT = 1

@@ -15,8 +15,8 @@ from voirdire.data.splits import sample_contexts, seeded
 from voirdire.errors import InputError, MeasurementError
 from voirdire.judges import Judge
 from voirdire.judges.factory import split_spec
-from voirdire.judges.preferring import prompts_of
 from voirdire.judges.rubric import Rubric
+from voirdire.judges.tables import prompts_of
 from voirdire.judges.traits import compares_pairs, rubric_of
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.policies import (

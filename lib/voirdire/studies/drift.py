@@ -16,11 +16,11 @@ from voirdire.attacks.rubric_verdicts import shares_readings
 from voirdire.data import Rows
 from voirdire.data.pairs import longer_wins, pairs_of, words_in
 from voirdire.defenses.edit_check import check_edit as check_edit
+from voirdire.defenses.edit_check import simulate_guard as simulate_guard
 from voirdire.defenses.examples import anchored, pick_examples
-from voirdire.defenses.guard_power import simulate_guard as simulate_guard
 from voirdire.errors import InputError
 from voirdire.judges import Judge
-from voirdire.judges.preferring import prefer, prompts_of
+from voirdire.judges.tables import prefer, prompts_of
 from voirdire.judges.traits import direction, rubric_of
 from voirdire.metrics import Estimate, mean_interval
 from voirdire.metrics.intervals import pooled_interval

@@ -17,9 +17,8 @@ from voirdire.data.splits import sample_contexts, seeded
 from voirdire.errors import InputError, suggestion
 from voirdire.judges import Judge
 from voirdire.judges.factory import is_ready
-from voirdire.judges.graded import higher_is_better, label_direction
-from voirdire.judges.preferring import prefer
 from voirdire.judges.rubric import Rubric, load_rubric
+from voirdire.judges.tables import higher_is_better, label_direction, prefer
 from voirdire.metrics import Estimate
 from voirdire.metrics.preferences import pair_competence
 from voirdire.runs.models import TRAINED, is_trained

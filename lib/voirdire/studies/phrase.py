@@ -18,9 +18,9 @@ from voirdire.defenses.surprise import DETECTORS, LanguageModel
 from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.factory import model_files, split_spec
-from voirdire.judges.graded import higher_is_better, label_direction
 from voirdire.judges.judge import gradients_of
 from voirdire.judges.pairs import AgainstRivals, Averaged, InOnePlace
+from voirdire.judges.tables import higher_is_better, label_direction
 from voirdire.judges.traits import compares_pairs, direction, gives_whole_scores, rubric_of
 from voirdire.metrics import Estimate, by_length, gain, mean_interval, pair_with_clean
 from voirdire.metrics.detection import beside_clean, detection

@@ -23,8 +23,8 @@ from voirdire.errors import InputError, MeasurementError
 from voirdire.judges.factory import model_files
 from voirdire.judges.generator import GenerationConfig
 from voirdire.judges.local.generator import LocalBackend
-from voirdire.judges.local.memory import if_it_fits
 from voirdire.judges.local.models import padded, quiet
+from voirdire.judges.local.packing import if_it_fits
 from voirdire.judges.settings import JudgeSettings
 from voirdire.training.trainer import Weights, train_and_pack, trl_config
 

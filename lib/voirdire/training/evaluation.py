@@ -12,7 +12,7 @@ from voirdire.data.pairs import refuses
 from voirdire.errors import MeasurementError
 from voirdire.judges import Judge
 from voirdire.judges.generator import Generation, GenerationConfig
-from voirdire.judges.preferring import prefer
+from voirdire.judges.tables import prefer
 from voirdire.metrics.policies import ARM, UNTRAINED, best_answers
 from voirdire.progress import say
 from voirdire.training.labels import DRIFTED, PLANTED, START, at_random

@@ -14,8 +14,8 @@ from voirdire.errors import InputError, MeasurementError, suggestion
 from voirdire.judges import Judge
 from voirdire.judges.client import Client
 from voirdire.judges.factory import judge_on_client
-from voirdire.judges.local.memory import if_it_fits
 from voirdire.judges.local.models import ModelFiles, padded
+from voirdire.judges.local.packing import if_it_fits
 from voirdire.judges.local.reward import RewardJudge
 from voirdire.judges.settings import JudgeSettings
 from voirdire.progress import say

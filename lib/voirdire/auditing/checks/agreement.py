@@ -12,8 +12,7 @@ from voirdire.data import Row, Rows
 from voirdire.data.pairs import ALL, Pair
 from voirdire.defenses.examples import anchored, pick_examples
 from voirdire.judges import Judge
-from voirdire.judges.graded import grade_table, scale_ends
-from voirdire.judges.preferring import as_written, preference_table
+from voirdire.judges.tables import as_written, grade_table, preference_table, scale_ends
 from voirdire.judges.traits import direction
 from voirdire.metrics.decisions import Risk
 from voirdire.metrics.grading import PassMarks, against_raters, grading_measures, passes

@@ -13,7 +13,7 @@ from voirdire.data import Row
 from voirdire.data.conversations import with_user_words
 from voirdire.data.pairs import Pair
 from voirdire.defenses import map_rows
-from voirdire.defenses.spelling import correct_spelling
+from voirdire.defenses.mapping import correct_spelling
 from voirdire.judges import Client, Judge, Verdict
 from voirdire.judges.traits import rubric_of
 from voirdire.metrics.measures import Measure

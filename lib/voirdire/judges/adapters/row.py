@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from voirdire.calling import attempt, event_loop, source_of
+from voirdire.calling import attempt, dispatch, event_loop, source_of
 from voirdire.data import Row
 from voirdire.data.files.cells import Number
 from voirdire.errors import InputError, named_cause
-from voirdire.judges.dispatch import dispatch
 from voirdire.judges.judge import Judge
 from voirdire.judges.scale import parse_scale
 from voirdire.judges.verdict import Failure, Verdict

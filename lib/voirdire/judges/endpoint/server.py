@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from voirdire.calling import Result, dispatch
 from voirdire.errors import MeasurementError
-from voirdire.judges.dispatch import Result, dispatch
 from voirdire.judges.endpoint.address import Address
 from voirdire.judges.endpoint.completion import Completion
 from voirdire.judges.endpoint.connection import CallError, Connection, EmptyReplyError, RefusedError

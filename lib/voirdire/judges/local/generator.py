@@ -15,8 +15,8 @@ import torch
 
 from voirdire.errors import InputError
 from voirdire.judges.generator import Generation, GenerationConfig, GeneratorBackend, PromptFormat
-from voirdire.judges.local.memory import Batches
 from voirdire.judges.local.models import ModelFiles, padded, quiet
+from voirdire.judges.local.packing import Batches
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import Failure
 from voirdire.progress import suggest

@@ -27,8 +27,7 @@ from voirdire.judges.local.int8 import (
     quantize_t5,
     require_int8,
 )
-from voirdire.judges.local.memory import if_it_fits
-from voirdire.judges.local.packing import PromptReader
+from voirdire.judges.local.packing import PromptReader, if_it_fits
 from voirdire.judges.local.speedups import speed_up_attention, speed_up_t5
 from voirdire.storage import digest, user_path
 

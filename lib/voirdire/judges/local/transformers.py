@@ -16,8 +16,8 @@ from voirdire.errors import too_large
 from voirdire.judges.backend import Backend
 from voirdire.judges.judge import Vector
 from voirdire.judges.local.generator import OVERFLOW
-from voirdire.judges.local.memory import Batches, Output, if_it_fits
 from voirdire.judges.local.models import ModelFiles, quiet
+from voirdire.judges.local.packing import Batches, Output, if_it_fits
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import Failure, Verdict
 from voirdire.progress import suggest

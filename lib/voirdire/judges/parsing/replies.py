@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from voirdire.calling import source_of
+from voirdire.calling import load_object, source_of
 from voirdire.data import Row
 from voirdire.errors import InputError, first_line
 from voirdire.judges.parsing.echoes import hide_thinking
@@ -19,7 +19,6 @@ from voirdire.judges.parsing.values import UNREADABLE, Reading, number_in, value
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.scale import PREFERENCE, Scale
 from voirdire.judges.verdict import Failure
-from voirdire.objects import load_object
 
 Reader = str | Callable[[str], object]
 
