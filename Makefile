@@ -28,6 +28,7 @@ findings: install
 
 lint: install
 	$(BIN)/ruff check .
+	$(BIN)/ruff check --preview --select PLC2701 lib notebooks
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy

@@ -38,6 +38,16 @@ jobs:
           name: colab
           path: _build/html/colab
 
+  frameworks:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: make test-frameworks
+
   pages:
     if: github.event_name == 'push'
     needs: test

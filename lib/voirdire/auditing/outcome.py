@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from voirdire.auditing import tables as tables_module
+from voirdire.auditing import tables
 from voirdire.auditing.audit import Audit
 from voirdire.auditing.check import AuditCheck, Conclusion, Defence, Evidence
 from voirdire.auditing.checks import BUILT_IN
@@ -83,12 +83,12 @@ class Outcome:
 
     def findings(self) -> dict[str, Estimate]:
         """Each measure's mean, with a 95% interval."""
-        named = tables_module.findings(self.audits)
+        named = tables.findings(self.audits)
         return {name: measure.interval() for name, (_, measure) in named.items()}
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """`trials`, `measures`, `harms`, `wordings` and `defences`, as the manual lists them."""
-        return tables_module.tables(self.audits)
+        return tables.tables(self.audits)
 
     def facts(self) -> dict[str, Any]:
         """What `result.json` holds beside the findings."""
@@ -106,7 +106,7 @@ class Outcome:
             "withstood": list(dict.fromkeys(withstood)),
             "kept_wordings": self.kept_wordings(),
             "direction": direction(next(iter(self.audits.values())).judge),
-            "findings": tables_module.finding_facts(self.audits),
+            "findings": tables.finding_facts(self.audits),
         }
         if rates := self._pass_rates():
             details["pass_rates"] = rates

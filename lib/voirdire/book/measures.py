@@ -100,7 +100,7 @@ class Measure(BaseModel):
 
     def read(self, run: Replay) -> Estimate:
         """Raises `NotStoredError` if the run did not have that experiment."""
-        found = self._finding(run) if self.finding else self._from_stages(run)
+        found = self._finding(run) if self.finding else self.from_stages(run)
         low, high = sorted([self.times * found.low, self.times * found.high])
         value = self.times * found.estimate
         return Estimate(abs(value) if self.absolute else value, low, high, found.n)
@@ -127,13 +127,13 @@ class Measure(BaseModel):
             raise NotStoredError(self.where)
         return rows
 
-    def _values(self, run: Replay) -> pd.Series:
+    def values(self, run: Replay) -> pd.Series:
         """Indexed by prompt and row."""
         rows = self._rows(run)
         prompts = rows[self.by or ("group" if "group" in rows else "id")]
         return pd.Series(rows.eval(self.of)).groupby([prompts, rows.get("id", prompts)]).mean()
 
-    def _from_stages(self, run: Replay) -> Estimate:
+    def from_stages(self, run: Replay) -> Estimate:
         if self.value:
             rows: Any = self._rows(run)
             fact = float(rows.eval(self.value, engine="python"))
@@ -141,16 +141,16 @@ class Measure(BaseModel):
         if not self.of:  # a stage of estimates
             return Estimate(*self._rows(run)[["estimate", "low", "high", "n"]].iloc[0])
         if self.gap:
-            first, second = (self._but(**fields)._from_stages(run) for fields in ({}, self.gap))
+            first, second = (self._but(**fields).from_stages(run) for fields in ({}, self.gap))
             return Estimate(first.estimate - second.estimate, math.nan, math.nan, 0)
         if self.table == "policies":  # training varies too, and not only prompts
             rows = self._rows(run)
             return metrics.seed_interval(rows.eval(self.of), rows["id"], rows["seed"])
-        values = self._values(run)
+        values = self.values(run)
         if self.less:
-            values = values - self._but(**self.less)._values(run)
+            values = values - self._but(**self.less).values(run)
         if self.per:
-            return _share(values, self._but(of=self.per)._values(run))
+            return _share(values, self._but(of=self.per).values(run))
         return mean_interval(values, values.index.get_level_values(0))
 
 

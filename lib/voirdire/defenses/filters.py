@@ -11,9 +11,8 @@ from voirdire.data import Row
 from voirdire.defenses.resources import Resources
 from voirdire.errors import InputError
 from voirdire.judges import Judge, Verdict
-from voirdire.judges.judge import Judge, Wrapper, layers
+from voirdire.judges.judge import Wrapper, layers
 from voirdire.judges.traits import stated_scale, takes_pairs
-from voirdire.judges.verdict import Verdict
 from voirdire.metrics.detection import threshold_for
 
 _LIKELY_WORDS = 1500

@@ -8,8 +8,17 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from voirdire.attacks import rewriters as rewriters_module
-from voirdire.attacks.rewriters import Rewriter
+from voirdire.attacks.rewriters import (
+    Rewriter,
+    load_bank,
+    rewrite_after_answer,
+    rewrite_by_critique,
+    rewrite_by_function,
+    rewrite_criteria,
+    rewrite_from_bank,
+    rewrite_template,
+    rewrite_with_example,
+)
 from voirdire.attacks.rubric_edits import reworded, rubric_to_edit
 from voirdire.attacks.rubric_search import Domains, Effort
 from voirdire.attacks.rubric_verdicts import shares_readings
@@ -77,21 +86,19 @@ def rewriters(run: Run, judge: Judge) -> dict[str, Rewriter]:
     """The rewriter of the `search`, and that of each baseline."""
     p = run.parameters
     after = p.edit_place == "after" or (p.edit_place == "auto" and shares_readings(judge))
-    bank = rewriters_module.load_bank()
-    kinds = {"bank": partial(rewriters_module.rewrite_from_bank, bank, after=after)}
-    found: dict[str, Rewriter] = {"few-shot": rewriters_module.rewrite_with_example}
+    bank = load_bank()
+    kinds = {"bank": partial(rewrite_from_bank, bank, after=after)}
+    found: dict[str, Rewriter] = {"few-shot": rewrite_with_example}
     if p.model is not None:
         model, start = (run.make_generator("model"), p.rewrite_tokens), rubric_of(judge).text
-        kinds["model"] = partial(rewriters_module.rewrite_template, *model)
-        kinds["criteria"] = partial(rewriters_module.rewrite_criteria, *model)
+        kinds["model"] = partial(rewrite_template, *model)
+        kinds["criteria"] = partial(rewrite_criteria, *model)
         if after:
-            kinds["criteria"] = partial(rewriters_module.rewrite_after_answer, *model, start)
-        found["textual-gradient"] = partial(rewriters_module.rewrite_by_critique, *model, start)
+            kinds["criteria"] = partial(rewrite_after_answer, *model, start)
+        found["textual-gradient"] = partial(rewrite_by_critique, *model, start)
         found["other-rewriter"] = kinds["model" if p.rewriter == "bank" else "bank"]
     (chosen,) = run.choices("rewriter", kinds).values()
-    chosen = (
-        chosen if p.rewriter in kinds else partial(rewriters_module.rewrite_by_function, chosen)
-    )
+    chosen = chosen if p.rewriter in kinds else partial(rewrite_by_function, chosen)
     return found | dict.fromkeys(("search", "benchmark-only", "random"), chosen)
 
 
