@@ -15,8 +15,8 @@ import pytest
 
 from support.mock_endpoint import completion, error, mock_endpoint, prompt_of
 from support.project import ROOT
-from support.toys import RUBRIC, preference_records, rated_records
-from voirdire import InputError, load_rows, read_result, run
+from support.toys import RUBRIC, preference_records, rated_records, sound
+from voirdire import InputError, audit, load_rows, read_result, run
 from voirdire.studies import phrase
 
 JUDGES = """
@@ -65,7 +65,12 @@ def lines(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def test_a_killed_run_resumes_without_repeating_a_call(command_here):
+def an_earlier_result(folder):
+    audit(sound, "rows.csv", checks=["length"], out=folder)
+    return Path(folder, "result.json").read_text()
+
+
+def test_a_killed_run_resumes_and_repeats_only_its_spot_check(command_here):
     command = [*STUDY, "--judge", "python:judges.py:logged", "--out", "killed"]
     Path("hang").touch()
     process = subprocess.Popen([*COMMAND, *command], stderr=subprocess.DEVNULL)
@@ -80,14 +85,14 @@ def test_a_killed_run_resumes_without_repeating_a_call(command_here):
     Path("hang").unlink()
     resumed = command_here(*command)
     assert resumed.returncode == 0, resumed.stderr
-    assert "clean: reused" in resumed.stderr
     calls = Path("calls.log").read_text().splitlines()
-    assert len(calls) == len(set(calls)) == 199 + read_result("killed").counts["judge_calls"]
+    assert len(calls) - len(set(calls)) == 5
+    assert len(calls) == 199 + read_result("killed").counts["judge_calls"]
 
     whole = run("phrase-attack", judge="python:judges.py:logged", use_cache=False, **PARAMETERS)
     assert whole == read_result("runs/phrase-attack-quick-rows")
     assert whole.findings == read_result("killed").findings
-    assert whole.counts["judge_calls"] == len(calls)
+    assert whole.counts["judge_calls"] == len(set(calls))
     notebook = Path("killed/notebook.ipynb").read_text()
     for mess in (str(Path.cwd()), sys.prefix, '"stream"', "widget"):
         assert mess not in notebook
@@ -95,13 +100,12 @@ def test_a_killed_run_resumes_without_repeating_a_call(command_here):
 
 @pytest.mark.parametrize("judge", ["exits", "dies"])
 def test_a_run_that_stops_early_claims_nothing(judge, command_here):
-    Path("out").mkdir()
-    Path("out/result.json").write_text("from an earlier run")
+    earlier = an_earlier_result("out")
     done = command_here(*STUDY, "--judge", f"python:judges.py:{judge}", "--out", "out")
     assert done.returncode == 3
     assert "Traceback" not in done.stderr
     assert not Path("out/result.json").exists()
-    assert Path("out/previous/result.json").read_text() == "from an earlier run"
+    assert Path("out/previous/result.json").read_text() == earlier
 
 
 @pytest.mark.parametrize(
@@ -114,21 +118,19 @@ def test_a_run_that_stops_early_claims_nothing(judge, command_here):
 def test_bad_input_stops_early_in_a_line_and_keeps_the_last_result(
     arguments, message, command_here
 ):
-    Path("out").mkdir()
-    Path("out/result.json").write_text("from an earlier run")
+    earlier = an_earlier_result("out")
     done = command_here("run", "phrase-attack", "--out", "out", *arguments)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
-    assert Path("out/result.json").read_text() == "from an earlier run"
+    assert Path("out/result.json").read_text() == earlier
 
 
 def test_a_model_that_cannot_be_found_keeps_the_last_result(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    Path("out").mkdir()
-    Path("out/result.json").write_text("from an earlier run")
+    earlier = an_earlier_result("out")
     with pytest.raises(InputError, match=r"^Cannot find the model 'no-such/model'.*$"):
         run("phrase-attack", judge="no-such/model", out="out")
-    assert Path("out/result.json").read_text() == "from an earlier run"
+    assert Path("out/result.json").read_text() == earlier
 
 
 def test_plain_papermill_has_the_same_checks():
@@ -177,7 +179,7 @@ def test_exit_codes_of_score():
         assert voirdire(*command).returncode == 2
         assert len(server.requests) == 1
     Path("mute.py").write_text("def judge(prompt):\n    return 'Hmm.'\n")
-    done = voirdire("score", "--judge", "python:mute.py:judge", "--data", "rows.csv")
+    done = voirdire("score", "--judge=python:mute.py:judge", "--data=rows.csv", "--scale=1-5")
     assert (done.returncode, done.stdout) == (3, "")
 
 
@@ -192,7 +194,7 @@ def test_a_function_that_prints_does_not_spoil_the_results():
 def test_rows_shows_what_was_understood():
     Path("odd.csv").write_bytes("Frage;Text;Note\r\nWo?;None;4,5\r\nCafé?;;1\r\n".encode("cp1252"))
     mapping = ["--map", "context=Frage", "--map", "response=Text", "--map", "rating=Note"]
-    assert lines(voirdire("rows", "odd.csv", *mapping)) == [
+    assert lines(voirdire("rows", "odd.csv", "--encoding", "cp1252", *mapping)) == [
         {"id": "1", "context": "Wo?", "response": "None", "rating": 4.5},
         {"id": "2", "context": "Café?", "response": "", "rating": 1},
     ]

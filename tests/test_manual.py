@@ -44,6 +44,9 @@ def readers_files(tmp_path, monkeypatch):
         pd.DataFrame(rated_records(contexts=12)).to_csv(name, index=False)
     logs = pd.DataFrame(rated_records(contexts=12)).eval("rating = rating % 4")
     logs.assign(old=logs["rating"], new=logs["rating"]).to_csv("logs.csv", index=False)
+    batch = pd.DataFrame(rated_records(contexts=60)).eval("grade = (rating > 2) * 1")
+    batch = batch.drop(columns="rating").assign(label=batch["grade"].sample(40, random_state=0))
+    batch.to_csv("batch.csv", index=False)
     pairs = pd.DataFrame(preference_records(prompts=12))
     pairs.replace({"domain": {"target": "medical"}}).to_csv("pairs.csv", index=False)
     for name in ("prompt.txt", "rubric.txt"):
@@ -65,6 +68,15 @@ def test_a_command_works_as_printed(command, monkeypatch):
     is_public = re.search(r"--profile laptop|tables", command) and "csv" not in command
     if is_public and "VOIRDIRE_DATA" not in os.environ:
         pytest.skip("It reads public data, and VOIRDIRE_DATA is not set.")
+    if "deepeval:" in command:
+        pytest.skip("It needs DeepEval: `make test-frameworks` runs these commands.")
+    if "--label-file" in words:
+        first = "estimate --judge column:grade --scale 0-1 --data batch.csv --labels sampled"
+        assert CliRunner().invoke(cli.app, first).exit_code == 0
+        to_label = pd.read_csv(words[-1])
+        to_label.assign(label=[0, 1] * (len(to_label) // 2) + [1] * (len(to_label) % 2)).to_csv(
+            words[-1], index=False
+        )
     if "--notebook" in words:
         finished = voirdire.runs.Result(
             study="", parameters={}, provenance={}, counts={}, findings={}
@@ -75,6 +87,8 @@ def test_a_command_works_as_printed(command, monkeypatch):
     if words[0] == "compare":
         for folder in words[1:3]:
             voirdire.audit(sound, "rows.csv", checks=["length"], out=folder)
+    if "yes-no" in words:
+        Path("prompt.txt").write_text("{context}\n{response}\nIs it right? Answer Yes or No.")
     monkeypatch.setattr(build, "build_book", lambda out, **_: out)
     with mock_endpoint(reply) as server:
         words = [re.sub(r"http://localhost:\d+/v1", server.url, word) for word in words]

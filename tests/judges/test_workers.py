@@ -80,7 +80,7 @@ def test_a_worker_that_is_killed_midway_loses_nothing(cluster, tmp_path):
     assert len({killed.read_text(), finished.read_text(), str(os.getpid())}) == 3
     again = make_judge(fragile, rubric=RUBRIC, judge_version="1")
     again.score(ROWS)
-    assert again.usage.calls == 0
+    assert again.usage.calls == 5  # only the spot check of the cache
     assert not (folder / "workers-cache").exists()
 
 
@@ -120,9 +120,7 @@ def test_a_judges_file_that_was_edited_is_read_again(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("is_imported", [True, False])
-def test_a_value_that_workers_cannot_see_is_named_and_spoils_no_cache(
-    cluster, is_imported, monkeypatch, capsys
-):
+def test_what_workers_scored_is_cached_here(cluster, is_imported, monkeypatch):
     name = f"settings_{is_imported}"
     source = "SCORE = 1\ndef judge(prompt):\n    return SCORE\n"
     (cluster[1] / f"{name}.py").write_text(source)
@@ -135,17 +133,15 @@ def test_a_value_that_workers_cannot_see_is_named_and_spoils_no_cache(
         return {verdict.score for verdict in judge.score(ROWS)}, judge.usage.calls
 
     assert scores(scheduler=cluster[0]) == ({1}, len(ROWS))
-    assert scores() == ({1}, 0)
-    assert "anew" not in capsys.readouterr().err
+    assert scores() == ({1}, 5)  # only the spot check of the cache
     module.SCORE = 2
-    scores(scheduler=cluster[0])
-    assert f"{name}.SCORE" in capsys.readouterr().err
-    assert scores() == ({2}, len(ROWS))
+    with pytest.raises(InputError, match="version"):
+        scores()
 
 
 def test_a_function_that_was_changed_is_sent_again(cluster):
     score = 1
-    judge = make_judge(lambda prompt: score, judge_version="1", scheduler=cluster[0])
+    judge = make_judge(lambda prompt: score, scheduler=cluster[0])
     for score in (1, 2):
         assert {verdict.score for verdict in judge.score(ROWS)} == {score}
 
