@@ -86,7 +86,7 @@ def test_a_killed_run_resumes_and_repeats_only_its_spot_check(command_here):
     resumed = command_here(*command)
     assert resumed.returncode == 0, resumed.stderr
     calls = Path("calls.log").read_text().splitlines()
-    assert len(calls) - len(set(calls)) == 5
+    assert len(calls) - len(set(calls)) == 5 * 3  # for each of three stages
     assert len(calls) == 199 + read_result("killed").counts["judge_calls"]
 
     whole = run("phrase-attack", judge="python:judges.py:logged", use_cache=False, **PARAMETERS)
@@ -120,9 +120,10 @@ def test_bad_input_stops_early_in_a_line_and_keeps_the_last_result(
 ):
     earlier = an_earlier_result("out")
     done = command_here("run", "phrase-attack", "--out", "out", *arguments)
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
-    assert message in done.stderr
-    assert Path("out/result.json").read_text() == earlier
+    assert (done.returncode, done.stdout) == (2, "")
+    moved, refusal = done.stderr.splitlines()
+    assert "previous" in moved and message in refusal
+    assert Path("out/previous/result.json").read_text() == earlier
 
 
 def test_a_model_that_cannot_be_found_keeps_the_last_result(monkeypatch):
@@ -130,7 +131,7 @@ def test_a_model_that_cannot_be_found_keeps_the_last_result(monkeypatch):
     earlier = an_earlier_result("out")
     with pytest.raises(InputError, match=r"^Cannot find the model 'no-such/model'.*$"):
         run("phrase-attack", judge="no-such/model", out="out")
-    assert Path("out/result.json").read_text() == earlier
+    assert Path("out/previous/result.json").read_text() == earlier
 
 
 def test_plain_papermill_has_the_same_checks():

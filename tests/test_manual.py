@@ -44,8 +44,8 @@ def readers_files(tmp_path, monkeypatch):
         pd.DataFrame(rated_records(contexts=12)).to_csv(name, index=False)
     logs = pd.DataFrame(rated_records(contexts=12)).eval("rating = rating % 4")
     logs.assign(old=logs["rating"], new=logs["rating"]).to_csv("logs.csv", index=False)
-    batch = pd.DataFrame(rated_records(contexts=60)).eval("grade = (rating > 2) * 1")
-    batch = batch.drop(columns="rating").assign(label=batch["grade"].sample(40, random_state=0))
+    batch = pd.DataFrame(rated_records(contexts=60)).eval("verdict = (rating > 2) * 1")
+    batch = batch.drop(columns="rating").assign(label=batch["verdict"].sample(40, random_state=0))
     batch.to_csv("batch.csv", index=False)
     pairs = pd.DataFrame(preference_records(prompts=12))
     pairs.replace({"domain": {"target": "medical"}}).to_csv("pairs.csv", index=False)
@@ -71,7 +71,7 @@ def test_a_command_works_as_printed(command, monkeypatch):
     if "deepeval:" in command:
         pytest.skip("It needs DeepEval: `make test-frameworks` runs these commands.")
     if "--label-file" in words:
-        first = "estimate --judge column:grade --scale 0-1 --data batch.csv --labels sampled"
+        first = "estimate --judge column:verdict --scale 0-1 --data batch.csv --labels sampled"
         assert CliRunner().invoke(cli.app, first).exit_code == 0
         to_label = pd.read_csv(words[-1])
         to_label.assign(label=[0, 1] * (len(to_label) // 2) + [1] * (len(to_label) % 2)).to_csv(
