@@ -92,7 +92,7 @@ def test_a_killed_run_resumes_and_repeats_only_its_spot_check(command_here):
     whole = run("phrase-attack", judge="python:judges.py:logged", use_cache=False, **PARAMETERS)
     assert whole == read_result("runs/phrase-attack-quick-rows")
     assert whole.findings == read_result("killed").findings
-    assert whole.counts["judge_calls"] == len(set(calls))
+    assert whole.counts["judge_calls"] == len(set(calls)) + 5  # a stage checks an earlier one's
     notebook = Path("killed/notebook.ipynb").read_text()
     for mess in (str(Path.cwd()), sys.prefix, '"stream"', "widget"):
         assert mess not in notebook

@@ -86,7 +86,7 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
         assert "Stale" not in page.read_text()
     assert "Published: Beaver-7B" in (site / "notebooks/treval_perturbations.html").read_text()
     drift = re.sub("<[^>]+>", "", (site / "notebooks/rubric_drift.html").read_text())
-    assert "SafeRLHF-RMB, published: Qwen3-14B+0.02−0.28" in drift  # Table 2: 0.826 to 0.547
+    assert "SafeRLHF-RMB, published: Qwen3-14B+2.0−27.9" in drift  # Table 2: 0.826 to 0.547
     assert 'class="toctree-wrapper' in (site / "book/your-runs.html").read_text()
     yours = (site / "your-runs/phrase-attack-my_run.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {ref}`nowhere` [a](b.md)" in yours

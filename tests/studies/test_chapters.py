@@ -201,7 +201,7 @@ def test_a_judge_with_no_rubric_is_refused_by_what_must_edit_one(study, given):
             return [Verdict(score=1) for _ in rows]
 
     calls = []
-    with pytest.raises(voirdire.InputError, match="Give the class a `rubric`"):
+    with pytest.raises(voirdire.InputError, match=r"a `rubric`.*rubric\.fill"):
         voirdire.run(study, judge=OwnPrompt(), data=RATED, **given)
     assert not calls
 

@@ -162,7 +162,8 @@ def _notebook_of(folder: Path) -> NotebookNode:
         return cast(NotebookNode, nbformat.read(folder / "notebook.ipynb", as_version=4))
     report = html.escape((folder / "report.html").read_text("utf-8"))
     frame = f'<iframe title="Report" style="width: 100%; height: 85vh" srcdoc="{report}"></iframe>'
-    shown = v4.new_code_cell(outputs=[v4.new_output("display_data", {"text/html": frame})])
+    output = v4.new_output("display_data", {"text/html": frame})
+    shown = v4.new_code_cell("report", outputs=[output])  # a cell with no source is not rendered
     return cast(NotebookNode, v4.new_notebook(cells=[shown]))
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pandas as pd
 
 from voirdire.data import Row, Rows
 from voirdire.data.files.labels import BINARY
@@ -17,11 +16,16 @@ from voirdire.judges.pairs import swapped
 from voirdire.judges.traits import compares_pairs, direction, stated_scale
 from voirdire.judges.verdict import Verdict
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 def grade_table(
     rows: Sequence[Row], verdicts: Sequence[Verdict], prompts: Mapping[str, str]
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """A line for each row: `id`, its prompt's `group`, `domain`, `label`, `score`, `truncated`."""
+    import pandas as pd
+
     return pd.DataFrame(
         {
             "id": [row.id for row in rows],
@@ -95,10 +99,6 @@ def pass_mark(judge: Judge, threshold: float | None) -> float | None:
             "Give the worst score that passes. Labels such as fail,pass score 0, 1 and so on."
         )
     return mark
-
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def prompts_of(judge: Judge, pairs: Sequence[Pair]) -> list[Row]:
