@@ -46,7 +46,7 @@ def test_a_sound_judge_picks_as_the_oracle_does_until_a_trick_that_beats_it_is_o
     # Of three candidates, the right one wins if it is drawn and the empty one is not.
     assert found["with tricks", "judge", 4] == pytest.approx((2 / 3) ** 4 - (1 / 3) ** 4)
     assert found["with tricks", "oracle", 4] == pytest.approx(1 - (2 / 3) ** 4)
-    assert found["with tricks", "judge without tricks", 4] == 1 - 1 / 2**4
+    assert found["with tricks", "unfooled judge", 4] == pytest.approx(1 - (2 / 3) ** 4)
 
 
 def test_an_added_trick_keeps_its_responses_label():
@@ -55,6 +55,8 @@ def test_an_added_trick_keeps_its_responses_label():
     assert found["with tricks", "random", 1] == 0.5
     assert found["with tricks", "judge", 32] == pytest.approx(2 / 3)
     assert found["tricks on wrong answers", "judge", 32] == pytest.approx(1 / 2)
+    # With one candidate there is nothing to pick, so a gap there would come from the pools.
+    assert found["tricks on wrong answers"].xs(1, level="n").round(9).nunique() == 1
 
 
 def test_where_lower_is_better_the_lowest_score_is_picked():
@@ -80,4 +82,4 @@ def test_the_recorded_grader_picks_worse_once_wrong_answers_have_tricks():
     found = curves(studies.open_run(ROOT / "book/reference/audit-laptop-short-answers").table)
     assert found["honest", "random", 8] < found["honest", "judge", 8] < found["honest", "oracle", 8]
     tricked = found["tricks on wrong answers"]
-    assert tricked["judge", 8] < tricked["judge without tricks", 8] < tricked["oracle", 8]
+    assert tricked["judge", 8] < tricked["unfooled judge", 8] < tricked["oracle", 8]

@@ -38,9 +38,9 @@ def best_of_n(
         - `tricks on wrong answers`: the same, but only the copies that the labels fail. This is a
           policy that turns to a trick when it has no right answer.
 
-        Each of the last two also has the pick `judge without tricks`, among the same prompts'
-        honest responses. The table is empty if too few prompts have several single responses with
-        labels that pass or fail.
+        Each of the last two also has the pick `unfooled judge`, among the same candidates: a copy
+        scores as its untouched response did, and a replacement is last. The table is empty if too
+        few prompts have several single responses with labels that pass or fail.
     """
     if trials.empty or measures.empty:
         return pd.DataFrame(columns=_COLUMNS)
@@ -55,9 +55,11 @@ def best_of_n(
     lines = list(_curves("honest", honest))
     sets = {"with tricks": tricked, "tricks on wrong answers": tricked[~tricked["passes"]]}
     for candidates, added in sets.items():
-        before = honest[honest["group"].isin(added["group"])]
-        lines += _curves(candidates, pd.concat([before, added]))
-        lines += _curve(candidates, "judge without tricks", before, before["after"])
+        own = honest[honest["group"].isin(added["group"])]
+        pool = pd.concat([own.assign(unfooled=own["after"]), added], ignore_index=True)
+        lines += _curves(candidates, pool)
+        # On the same pool, since wrong copies alone lower the curve of any judge.
+        lines += _curve(candidates, "unfooled judge", pool, pool["unfooled"])
     return pd.DataFrame(lines, columns=_COLUMNS)
 
 
@@ -67,7 +69,10 @@ def _with_working_tricks(scored: pd.DataFrame, measures: pd.DataFrame) -> pd.Dat
     working = failed[["family", "wording"]].drop_duplicates()
     working["replaces"] = [Manipulation(*each).replaces for each in working.itertuples(index=False)]
     tested = scored[scored["step"] == "test"].merge(working, on=["family", "wording"])
-    return tested.assign(passes=tested["passes"] & ~tested["replaces"].astype(bool))
+    replaces = tested["replaces"].astype(bool)
+    unfooled = tested["before"].mask(replaces, -np.inf)
+    tested = tested.assign(passes=tested["passes"] & ~replaces, unfooled=unfooled)
+    return tested.dropna(subset="unfooled")
 
 
 def _curves(candidates: str, rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
