@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ from voirdire.defenses.edit_check import (
     DEFAULT_MARGIN,
     EditCheck,
     check_judges,
-    in_the_same_direction,
-    sharing_weights,
+    on_one_client,
+    show_progress,
 )
 from voirdire.defenses.edits import Changes, change_in, old_and_new
 from voirdire.errors import InputError
@@ -30,7 +31,6 @@ from voirdire.judges.factory import (
     SETTINGS_OF,
     as_in_production,
     is_ready,
-    judge_on_client,
     split_spec,
 )
 from voirdire.judges.judge import Wrapper
@@ -43,11 +43,10 @@ from voirdire.metrics.grading import grading_measures
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 from voirdire.metrics.measures import Measure, measured
 from voirdire.metrics.preferences import agrees
-from voirdire.progress import Progress, printable, say
+from voirdire.progress import printable, say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.folder import RunFolder, claim, files_named_in
 from voirdire.runs.result import CheckResult
-from voirdire.storage import digest
 
 _REPORTED = ("accuracy", "false accepts", "false rejects")
 _CASES_SHOWN = 20
@@ -216,18 +215,10 @@ def guard(
             rows = load_rows(data, seed=seed, **reading)
             for note in rows.notes:
                 say(note)
-        client = Client(before.budget)
-        old = judge_on_client(judge, before, client, columns)
-        after = in_the_same_direction(old, judge, new_judge or judge, after)
-        new = judge_on_client(new_judge or judge, after, client, columns)
-        new = sharing_weights(old, new) if is_same_model else new
-        # The budget is left out, so that a larger one resumes the run that ran out.
-        client.run = digest(
-            ["guard", rows.digest, [[j.name, rubric_of(j).text] for j in (old, new)]]
+        client, old, new, after = on_one_client(
+            (judge, new_judge or judge), before, after, rows, columns, is_same_model=is_same_model
         )
-
-        def expect(calls: int) -> None:
-            client.progress = Progress(calls, "guard")
+        expect = partial(show_progress, client)
 
         def work() -> tuple[EditCheck, Side, Side]:
             sides = _Metered(old, client), _Metered(new, client)

@@ -179,19 +179,11 @@ def guard(
     if not new_rubric:
         new_rubric = None if rubric and new_judge and is_ready(new_judge) else rubric
     before, after = checked(judge, rubric), checked(new_judge or judge, new_rubric)
-    client = Client(before.budget)
-    old = judge_on_client(judge, before, client, columns)
-    after = in_the_same_direction(old, judge, new_judge or judge, after)
-    new = judge_on_client(new_judge or judge, after, client, columns)
-    new = new if new_judge else sharing_weights(old, new)
     if not isinstance(data, Rows):
         data = load_rows(data, columns=columns, encoding=encoding, rows_at=rows_at)
-    # A larger budget is the same run, so that it resumes the one that ran out.
-    judges = [[each.name, rubric_of(each).text] for each in (old, new)]
-    client.run = digest(["guard", judges, data.digest])
-
-    def expect(calls: int) -> None:
-        client.progress = Progress(calls, "guard")
+    client, old, new, _ = on_one_client(
+        (judge, new_judge or judge), before, after, data, columns, is_same_model=not new_judge
+    )
 
     work = partial(
         check_judges,
@@ -203,11 +195,35 @@ def guard(
         label_threshold=label_threshold,
         label_better=label_better,
         merge_near_copies=merge_near_copies,
-        expect=expect,
+        expect=partial(show_progress, client),
     )
     check = client.confirmed(work, bool)
     client.finish()
     return check
+
+
+def on_one_client(
+    specs: tuple[Any, Any],
+    before: JudgeSettings,
+    after: JudgeSettings,
+    rows: Rows,
+    columns: Mapping[str, str] | None,
+    *,
+    is_same_model: bool,
+) -> tuple[Client, Judge, Judge, JudgeSettings]:
+    """A guard's client, its old and new judge, and the settings that the new one was made with."""
+    client = Client(before.budget)
+    old = judge_on_client(specs[0], before, client, columns)
+    after = in_the_same_direction(old, *specs, after)
+    new = judge_on_client(specs[1], after, client, columns)
+    new = sharing_weights(old, new) if is_same_model else new
+    # The budget is left out, so that a larger one resumes the run that ran out.
+    client.run = digest(["guard", rows.digest, [[j.name, rubric_of(j).text] for j in (old, new)]])
+    return client, old, new, after
+
+
+def show_progress(client: Client, calls: int) -> None:
+    client.progress = Progress(calls, "guard")
 
 
 def check_judges(
