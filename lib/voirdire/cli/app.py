@@ -14,6 +14,7 @@ from voirdire.data import Rows, load_rows
 from voirdire.errors import InputError
 from voirdire.progress import printable, say
 from voirdire.runs.run_parameters import RunParameters, read_parameters
+from voirdire.runs.study import Study, resolve
 
 Command = Callable[..., None]
 
@@ -137,6 +138,13 @@ def print_lines(records: Iterable[dict[Any, Any]]) -> None:
 def echo(*lines: object) -> None:
     """To standard output, where a user's control characters must stay text too."""
     print(*map(printable, lines), sep="\n", flush=True)
+
+
+def print_plan(study: Study, values: dict[str, Any], *, timed: bool) -> None:
+    from voirdire.runs.dry_run import TIMED, describe_run
+
+    TIMED.set(timed)
+    echo(describe_run(study, resolve(study, values)))
 
 
 def values_of(

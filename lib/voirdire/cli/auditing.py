@@ -33,6 +33,7 @@ from voirdire.cli.app import (
     list_parameters,
     load,
     print_lines,
+    print_plan,
     values_of,
     with_flags,
 )
@@ -40,7 +41,7 @@ from voirdire.errors import InputError
 from voirdire.judges.settings import JudgeSettings
 from voirdire.runs.folder import files_named_in, withdraw
 from voirdire.runs.run_parameters import read_parameters
-from voirdire.runs.study import Study, resolve
+from voirdire.runs.study import Study
 
 _FIELDS = AUDIT.parameters.model_fields
 _LABEL_FLAGS = ("threshold", "label_threshold", "label_better")
@@ -135,10 +136,7 @@ def _add(study: Study, summary: str, *own_flags: str) -> None:
         if "profile" not in values and not {"judge", "data"} <= values.keys():
             raise InputError("An audit needs --judge and --data. To try it: --data sample.")
         if dry_run or timed:
-            from voirdire.runs.dry_run import TIMED, describe_run
-
-            TIMED.set(timed)
-            echo(describe_run(study, resolve(study, values)))
+            print_plan(study, values, timed=timed)
             return
         from voirdire.auditing import sentences
 

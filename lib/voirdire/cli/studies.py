@@ -21,6 +21,7 @@ from voirdire.cli.app import (
     assignments,
     echo,
     list_parameters,
+    print_plan,
     values_of,
     with_flags,
 )
@@ -29,7 +30,6 @@ from voirdire.judges.settings import JudgeSettings
 from voirdire.progress import say
 from voirdire.runs.result import Result
 from voirdire.runs.run_parameters import RunParameters
-from voirdire.runs.study import resolve
 from voirdire.studies.registry import STUDIES, Study, find_study
 
 _run_app = typer.Typer(**PLAIN)
@@ -102,10 +102,7 @@ def _add_study(study: Study) -> None:
     ) -> None:
         values = values_of(params, flags, parameter, column)
         if dry_run or timed:
-            from voirdire.runs.dry_run import TIMED, describe_run
-
-            TIMED.set(timed)
-            echo(describe_run(study, resolve(study, values)))
+            print_plan(study, values, timed=timed)
             return
         from voirdire.runs.execute import run_in_kernel
         from voirdire.runs.start import resolve_for
