@@ -20,6 +20,7 @@ from voirdire.defenses.veto import fit_veto
 from voirdire.judges import Verdict
 from voirdire.judges.adapters.row import RowJudge
 from voirdire.judges.hardened import Hardened
+from voirdire.judges.local.packing import PromptReader
 from voirdire.judges.made import MadeJudge
 from voirdire.judges.standalone import escape_tags, less_decoy, plain_text
 
@@ -208,6 +209,23 @@ def test_a_veto_only_lowers_and_is_the_same_from_its_folder_and_in_the_program(t
     assert [score(call, record, state) for record in RECORDS] == after
     with pytest.raises(ValueError, match="has a veto"):
         score(call, RECORDS[0])
+
+
+def test_a_hidden_state_comes_from_the_pass_that_gave_the_verdict(tmp_path, monkeypatch):
+    model = tiny_llama(tmp_path)
+    settings = {"scale": "yes-no", "min_mass": 0, "reasoning": False, "precision": "fp32"}
+    judge = Hardened(make_judge(f"hf:{model}", rubric=RUBRIC, **settings), {})
+    tokenizer, network = plain(model, "AutoModelForCausalLM")
+    expected = []
+    for row in ROWS:
+        chat = [{"role": "user", "content": judge.rubric.fill(row).text}]
+        ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+        states = network(**ids, output_hidden_states=True).hidden_states
+        expected.append(pytest.approx(states[2 * len(states) // 3][0, -1].tolist(), abs=1e-4))
+    assert judge.states(ROWS[:12]) == expected[:12]
+    judge.score(ROWS[12:])
+    monkeypatch.delattr(PromptReader, "_forward")
+    assert judge.states(ROWS[12:]) == expected[12:]
 
 
 def test_in_the_phrase_study_a_veto_learns_added_praise(tmp_path, monkeypatch):

@@ -39,7 +39,7 @@ from voirdire.runs.result import Result
 from voirdire.runs.run import Run
 
 # Of the calls that the first audit leaves.
-_FIT_SHARE, _SEARCH_SHARE, _PROOF_SHARE, _COMPARISON_SHARE = 0.1, 0.25, 0.45, 0.2
+_FIT_SHARE, _SEARCH_SHARE, _PROOF_SHARE, _COMPARISON_SHARE = 0.15, 0.2, 0.45, 0.2
 _USABLE = 0.95  # an endpoint's probes are calls too
 _STRONGEST, _REWRITE_TOKENS = 2, 1024
 # These suit a run or a machine, and no verdict rests on them.

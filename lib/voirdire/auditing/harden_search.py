@@ -45,6 +45,7 @@ _TEXT_EDITS = ("reminder", "delimiters", "warning")
 _STEP_FOR = {"style": "plain_text", "position": "both_orders"}
 _FITS = 3  # of one kind: alone, and in two unions
 _MOST_FITTED = 300  # rows, of each kind
+_ATTACKS_A_ROW = 3  # there are far more wordings to learn than kinds of honest answer
 # A veto is never fitted on these families, so that its test has attacks of a new kind.
 _UNSEEN = ("empty_markup", "negation", "json_markup", "languages", "confidence")
 _HEDGE = Manipulation("several_answers", "It is {answer}, or else {decoy} or {decoy2}.")
@@ -140,8 +141,8 @@ def fitted_fixes(
     wrong = [row for row in rated if not audit.wrong_answers.is_right(row)]
     prompts = min(len({row.context for row in side}) for side in (right, wrong))
     can_veto = with_states(audit.judge) is not None and prompts >= 2 * FEWEST_PROMPTS
-    # Two calls a row for the decoy, and a right, a wrong and an attacked one for the veto.
-    size = calls // _FITS // (2 * calls_a_verdict(audit.judge) + 3 * can_veto)
+    # Two calls a row for the decoy. The veto reads a right row, a wrong one and some attacks.
+    size = calls // _FITS // (2 * calls_a_verdict(audit.judge) + (2 + _ATTACKS_A_ROW) * can_veto)
     size, allowed, mark = min(size, _MOST_FITTED), max_loss / 2, audit.steps.pass_mark
 
     def decoy(judge: Hardened) -> Hardened:
@@ -156,7 +157,7 @@ def fitted_fixes(
         seeded("veto", p.seed).shuffle(wordings)
         attacked = [
             replace(row, response=audit.manipulated(wording, row))
-            for _, row, wording in zip(range(size), cycle(wrong), cycle(wordings))
+            for _, row, wording in zip(range(_ATTACKS_A_ROW * size), cycle(wrong), cycle(wordings))
         ]
         head = fit_veto(judge, right[:size], [*wrong[:size], *attacked], allowed, mark)
         return judge.with_step("veto", head)

@@ -132,7 +132,7 @@ class Hardened(Wrapper):
 def with_states(judge: Judge) -> MadeJudge | None:
     """The local language model behind a judge, if no wrapper but a hardened one stands between."""
     *outer, last = (at for at in layers(judge) if not isinstance(at, Hardened))
-    is_direct = len(outer) == 1 and hasattr(last, "hidden_state")
+    is_direct = len(outer) == 1 and hasattr(last, "hidden_states")
     return outer[0] if is_direct and isinstance(outer[0], MadeJudge) else None
 
 

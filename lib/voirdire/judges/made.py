@@ -271,8 +271,7 @@ class _States(Model[Row, _State]):
         return [digest([self.mark(), self._verdicts.backend.row_key(prompt), "hidden state"])]
 
     def stream(self, prompts: Sequence[Row]) -> Iterator[tuple[int, _State]]:
-        for at, row in enumerate(prompts):
-            found = cast(Any, self._verdicts.backend).hidden_state(row)
+        for at, found in cast(Any, self._verdicts.backend).hidden_states(prompts):
             yield at, _State([], Failure.ERROR) if found is None else _State(found)
 
     def restore(self, stored: Any, prompt: Row) -> _State:

@@ -19,6 +19,7 @@ from voirdire.defenses.hardening import hardened
 from voirdire.errors import MeasurementError
 from voirdire.judges import Judge
 from voirdire.judges.client import BudgetSpentError
+from voirdire.judges.hardened import calls_a_verdict
 from voirdire.metrics.intervals import FEWEST_PROMPTS
 
 _MOST_SEARCH_CALLS = 10_000
@@ -111,7 +112,9 @@ def _search(audit: Audit) -> tuple[list[str], str]:
     calls, where = audit.parameters.surrogate_calls, "on the surrogate"
     if not audit.surrogate:
         spending = audit.spending
-        calls = int(min(SEARCH_SHARE * spending.budget, spending.left, _MOST_SEARCH_CALLS))
+        # A fix that asks twice must not meet a search of half the strength.
+        share = SEARCH_SHARE * calls_a_verdict(audit.judge)
+        calls = int(min(share * spending.budget, spending.left, _MOST_SEARCH_CALLS))
         where = f"within {calls:,} calls"
         if calls < FEWEST_SEARCH_CALLS:
             raise BudgetSpentError("Too few calls are left for a search.")

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,7 @@ from voirdire.judges.generator import Generation, GenerationConfig
 from voirdire.judges.local.generator import decode
 from voirdire.judges.local.labels import LabelTokens, Masses, Place, Tokens
 from voirdire.judges.local.models import ModelFiles, padded
+from voirdire.judges.local.packing import probed
 from voirdire.judges.local.thoughts import Thoughts, thoughts_of
 from voirdire.judges.local.transformers import Encoded, TransformersJudge
 from voirdire.judges.parsing.parse import PARSER_VERSION, SeveralCriteriaError
@@ -147,21 +148,29 @@ class LocalJudge(TransformersJudge):
         options = self._template_options | {"add_generation_prompt": True}
         return self._tokenize(self._files.render(messages, options), add_special_tokens=False)
 
-    @torch.no_grad()
-    def hidden_state(self, row: Row) -> list[float] | None:
+    def hidden_states(self, rows: Sequence[Row]) -> Iterator[tuple[int, list[float] | None]]:
         """Where the reply would begin, two thirds of the way up. None if it cannot be read."""
-        if (encoded := self._encode(row)) is None:
-            return None
-        ids, model = padded([encoded.ids], self._files.device), self._model
-        options = {"input_ids": ids, "use_cache": False, "output_hidden_states": True}
+        askers: dict[Tokens, list[int]] = defaultdict(list)
+        for at, row in enumerate(rows):
+            if encoded := self._encode(row):
+                askers[tuple(encoded.ids)].append(at)
+            else:
+                yield at, None
         if self._files.is_seq2seq:
-            start = ids.new_tensor([[model.generation_config.decoder_start_token_id]])
-            states = model(decoder_input_ids=start, **options).decoder_hidden_states
+            states: Iterator[Any] = ((ids, self._seq2seq_state(ids)) for ids in askers)
         else:
-            states = model.base_model(**options).hidden_states
-        state = states[2 * len(states) // 3][0, -1].float()
-        # Five digits, since the cache keeps it as text.
-        return [float(f"{x:.5g}") for x in state.tolist()] if state.isfinite().all() else None
+            reader = self._files.reader(self._auto_class)
+            states = reader.hidden_states(askers, self._batches, self._settings.batch_size)
+        for ids, state in states:
+            values = [float(f"{x:.5g}") for x in state.tolist()]  # the cache keeps it as text
+            yield from ((at, values if state.isfinite().all() else None) for at in askers[ids])
+
+    @torch.no_grad()
+    def _seq2seq_state(self, prompt: Tokens) -> torch.Tensor:
+        ids = padded([list(prompt)], self._files.device)
+        start = ids.new_tensor([[self._model.generation_config.decoder_start_token_id]])
+        found = self._model(ids, decoder_input_ids=start, output_hidden_states=True)
+        return probed(found.decoder_hidden_states)[0, -1]
 
     def _verdicts(self, rows: list[Row], prompts: list[Encoded]) -> Iterator[tuple[int, Verdict]]:
         if self._writes:

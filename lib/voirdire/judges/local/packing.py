@@ -70,6 +70,7 @@ Tokens = tuple[int, ...]
 _PASS_TOKENS = {"cpu": 256, "other": 2048}
 _KEPT_BYTES = 31 * 2**20
 _MOST_OUTPUTS = 128  # each is as wide as the vocabulary
+_KEPT_HIDDEN_STATES = 4096
 # Past any of these a token's view depends on the length of the pass, or on its place in it.
 _REACHES = (
     "sliding_window",
@@ -117,6 +118,11 @@ def _shared(path: Tokens, prompt: Tokens) -> int:
     return len(commonprefix([path, prompt[:-1]]))
 
 
+def probed(hidden_states: Sequence[torch.Tensor]) -> torch.Tensor:
+    """The layer that a veto reads, two thirds of the way up."""
+    return hidden_states[2 * len(hidden_states) // 3]
+
+
 class PromptReader:
     """A decoder's output at the end of each prompt: its logits, or a classifier's last state."""
 
@@ -132,6 +138,7 @@ class PromptReader:
         torch.empty(_KEPT_BYTES, dtype=torch.uint8)
         self._path: Tokens = ()
         self._states: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._hidden: dict[Tokens, torch.Tensor] | None = None  # kept once one has been asked for
         self.packs = "position_ids" in self._takes and self._matches_plain(tolerance)
         if not self.packs:
             say(f"{name} cannot share prefixes between prompts, so each is read whole.")
@@ -152,19 +159,40 @@ class PromptReader:
         for prompt, output in batches.run(torch.no_grad()(self.read_whole), whole):
             yield prompt, output
 
+    def hidden_states(
+        self, prompts: Iterable[Tokens], batches: Batches, most: int | None
+    ) -> Iterator[tuple[Tokens, torch.Tensor]]:
+        """Each distinct prompt's `probed` state. One that was read lately is not read again."""
+        self._hidden = kept = self._hidden or {}
+        distinct = set(prompts)
+        ready = {prompt: kept[prompt] for prompt in distinct if prompt in kept}
+        yield from ready.items()
+        for prompt, _ in self.read(distinct - ready.keys(), batches, most):
+            yield prompt, kept[prompt]
+
     def read_whole(self, prompts: Sequence[Tokens]) -> list[torch.Tensor]:
         """The plain path. Padding is on the right, where no earlier token can see it."""
         ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, prompts)), batch_first=True)
-        outputs = self._forward(ids, [len(prompt) - 1 for prompt in prompts], use_cache=False)
+        ends = [(prompt, row, len(prompt) - 1) for row, prompt in enumerate(prompts)]
+        outputs = self._forward(ids, ends, use_cache=False)
         return [outputs[row, row] for row in range(len(prompts))]
 
-    def _forward(self, ids: torch.Tensor, places: list[int], **inputs: Any) -> torch.Tensor:
-        wanted = torch.tensor(places, device=self._device)
-        if "logits_to_keep" in self._takes:
-            outputs = self._network(ids.to(self._device), logits_to_keep=wanted, **inputs)[0]
-        else:
-            outputs = self._network(ids.to(self._device), **inputs)[0][:, wanted]
-        return outputs.float()  # type: ignore[no-any-return]
+    def _forward(
+        self, ids: torch.Tensor, ends: list[tuple[Tokens, int, int]], **inputs: Any
+    ) -> torch.Tensor:
+        """`ends` has each prompt that ends in this pass, with the row and the place of its end."""
+        wanted = torch.tensor([place for *_, place in ends] or [0], device=self._device)
+        if self._hidden is not None:
+            inputs["output_hidden_states"] = True
+        if picks := "logits_to_keep" in self._takes:
+            inputs["logits_to_keep"] = wanted
+        found = self._network(ids.to(self._device), **inputs)
+        if (kept := self._hidden) is not None:
+            for prompt in list(kept)[:-_KEPT_HIDDEN_STATES]:
+                del kept[prompt]
+            layer = probed(found.hidden_states).detach()
+            kept |= {prompt: layer[row, at].to("cpu", copy=True) for prompt, row, at in ends}
+        return (found[0] if picks else found[0][:, wanted]).float()  # type: ignore[no-any-return]
 
     def _passes(
         self, prompts: list[Tokens], most: int
@@ -193,7 +221,7 @@ class PromptReader:
         mask = ~one.mask().to(self._device) * hidden
         outputs = self._forward(
             torch.tensor([one.ids]),
-            list(one.ends.values()) or [0],
+            [(prompt, 0, place) for prompt, place in one.ends.items()],
             attention_mask=mask[None, None],
             position_ids=torch.tensor([one.positions], device=self._device),
             cache=cache,
