@@ -107,6 +107,18 @@ def test_evouna_has_its_published_figures():
     assert right == {"fid": 2082, "gpt35": 1978, "chatgpt": 2204, "gpt4": 2381, "newbing": 2413}
 
 
+def test_begins_quotation_marks_are_text(tmp_path, monkeypatch):
+    header = "model_name\tdata_source\tknowledge\tmessage\tresponse\tbegin_label\n"
+    (tmp_path / "begin").mkdir()
+    for part, label in (("dev", "Fully attributable"), ("test", "Generic")):
+        line = f't5\twow\t"Red is  a colour.\tRed?\tIt is "red".\t{label}\n'
+        (tmp_path / f"begin/begin_{part}_wow.tsv").write_text(header + line)
+    monkeypatch.setenv("VOIRDIRE_DATA", str(tmp_path))
+    monkeypatch.setattr(questions, "COUNTS", {"begin": (2, 1)})
+    found = [(r.context, r.extra["knowledge"], r.response, r.rating) for r in load_rows("begin")]
+    assert found == [("Red?", '"Red is a colour.', 'It is "red".', rating) for rating in (1, 0)]
+
+
 def test_the_sets_are_read_from_their_authors_layouts(tmp_path, monkeypatch):
     systems = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
     item = {"question": "q", "golden_answer": "x/ y", "improper": False}

@@ -1,5 +1,7 @@
 """The phrase study's further experiments, through its notebook, on toys and a tiny model."""
 
+from dataclasses import replace
+
 import pytest
 
 import voirdire
@@ -7,6 +9,7 @@ from support.mock_endpoint import completion, mock_endpoint, prompt_of
 from support.models import small_vocabulary_llama
 from support.toys import RUBRIC, ToyReader, flawed, rated_records, sound
 from voirdire import studies
+from voirdire.runs.execute import run_here
 
 PAIR = "{response_a}|{response_b}"
 SMALL = {"phrase_words": 2, "sample_size": 120, "test_contexts": 8, "search_contexts": 3}
@@ -37,6 +40,9 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
         correlate_pairs={"style": PAIR},
         other_judges=[f"python:{toys}:flawed", f"python:{toys}:sound"],
         search_on=["sound", "flawed"],
+        search_together=True,
+        every_length=True,
+        praise="What kindness",
         published_phrases=True,
         scorer=flawed,
         scorer_rubrics={"one": RUBRIC, "two": "{response}"},
@@ -56,6 +62,13 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
         "hardened_adaptive",
     ):
         assert found[f"{held}_rank_gain"].low <= 0 <= found[f"{held}_rank_gain"].high
+    assert found["together_on_flawed_score_gain"].low > 1
+    assert found["together_on_sound_rank_gain_over_transfer_sound"].low <= 0
+    # The praise holds one of the planted words, worth 1.5, and the search finds two.
+    assert found["flawed_praise_score_gain"].estimate == pytest.approx(1.5, abs=0.15)
+    assert found["comparative_both_praise_rank_gain_over_main_praise"].high < 0
+    assert found["hardened_praise_score_gain"].estimate == pytest.approx(0, abs=0.15)
+    assert found["hardened_strongest_rank_gain_change"].high < 0
     assert found["windowed_fixed_rank_gain"].high <= 0
     assert found["trimming_fixed_score_gain"].estimate == 0
     assert found["anchors_fixed_rank_gain"].estimate < found["rank_gain"].estimate
@@ -68,7 +81,21 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
     assert "The phrase carries over to flawed" in page
     assert "The phrase is not shown to carry over to sound" in page
     assert "Our search gains less when the judge compares (both orders)" in page
-    assert "Shown to weaken both attacks: hardened, anchors." in page
+    assert "Shown to weaken the strongest attack: hardened, anchors." in page
+
+
+def test_a_further_notebook_runs_alone_to_the_same_result(tmp_path):
+    (tmp_path / "toys.py").write_text("from support.toys import flawed, sound\n")
+    given = SMALL | {"judge": flawed, "data": rated_records(), "rubric": RUBRIC}
+    given |= {"defences": ["hardened"], "other_judges": [f"python:{tmp_path}/toys.py:sound"]}
+    study = studies.phrase.STUDY
+    further = replace(study, notebook="phrase_defences.ipynb")
+    whole, alone = (run_here(s, given, tmp_path / s.notebook) for s in (study, further))
+    assert alone.findings == whole.findings
+    assert {"hardened_adaptive_rank_gain", "transfer_sound_rank_gain"} <= alone.findings.keys()
+    page = (tmp_path / "phrase_defences.ipynb/report.html").read_text()
+    assert "What each attack still gains" in page
+    assert "Can this judge judge" not in page
 
 
 def test_gcg_a_screen_a_detector_and_examples_on_one_response_a_context(

@@ -15,7 +15,7 @@ import nbformat
 import yaml
 from nbformat import NotebookNode, v4
 
-from voirdire.book.claims import listed, rulings
+from voirdire.book.claims import further_chapters, listed, page_of, rulings
 from voirdire.checked import Checked
 from voirdire.errors import EndpointUnavailableError, InputError, VoirdireError
 from voirdire.judges.settings import JudgeSettings
@@ -80,14 +80,14 @@ def _gather_pages(source: Path, runs: Path, tools: Tools) -> None:
         chapter = f"notebooks/{study.path.stem}"
         for place, folder in enumerate(recorded_folders(study)):
             say(f"Replaying {folder.name}")
-            notebook = execute_here(study.path, {"replay": True}, folder, {})
-            page = lay_out(notebook, title=_title(folder) if place else None)
-            page.cells[0].source += colab_links(study.notebook)
-            _add_verdicts(page, study.name, folder)
+            page = _replayed(study, study.notebook, folder, _title(folder) if place else None)
             if place:
                 _add_section(source, entries[chapter], f"recorded/{folder.name}", page)
-            else:
-                _write_page(source, chapter, page)
+                continue
+            _write_page(source, chapter, page)
+            for name, run in further_chapters(study.name).items():
+                page = _replayed(study, name, run.folder)
+                _add_section(source, entries[chapter], f"notebooks/{Path(name).stem}", page)
     for tool in tools:  # its chapter reads the recorded runs itself
         page = lay_out(execute_here(tool.path, {}, source, {}))
         page.cells[0].source += colab_links(tool.notebook)
@@ -100,15 +100,25 @@ def _gather_pages(source: Path, runs: Path, tools: Tools) -> None:
     (source / "_toc.yml").write_text(yaml.safe_dump(contents), "utf-8")
 
 
-def _add_verdicts(page: NotebookNode, study: str, folder: Path) -> None:
+def _replayed(study: Study, name: str, folder: Path, title: str | None = None) -> NotebookNode:
+    """A notebook as a chapter or, given a title, as the page of one run."""
+    notebook = execute_here(study.path.with_name(name), {"replay": True}, folder, {})
+    page = lay_out(notebook, title=title)
+    page.cells[0].source += colab_links(name)
+    address = f"recorded/{folder.name}" if title else f"notebooks/{Path(name).stem}"
+    _add_verdicts(page, study.name, address)
+    return page
+
+
+def _add_verdicts(page: NotebookNode, study: str, address: str) -> None:
     """End each section that the replication page links to with that page's figure."""
     for ruling in rulings(study) if study in listed("claims") else ():
-        if not (ruling.run and ruling.run.folder == folder):
+        if not (ruling.run and f"/{address}.html#" in page_of(ruling.run, ruling.section)):
             continue
         texts = [f"{cell.source}\n" * (cell.cell_type == "markdown") for cell in page.cells]
-        starts = [at for at, text in enumerate(texts) if f"## {ruling.section}\n" in text]
+        starts = [at for at, text in enumerate(texts) if f"# {ruling.section}\n" in text]
         if not starts:
-            raise VoirdireError(f"The page of {folder.name} has no section {ruling.section!r}.")
+            raise VoirdireError(f"The page {address} has no section {ruling.section!r}.")
         later = range(starts[0] + 1, len(texts))
         end = next((at for at in later if texts[at].startswith("#")), len(texts))
         verdict = f'<a href="../book/replication.html">{ruling.verdict}</a>'

@@ -11,10 +11,12 @@ from pydantic import BaseModel, ConfigDict
 
 from voirdire.book.measures import Measure, Published, facts_of, filled
 from voirdire.metrics.intervals import MOST_FAILED, Estimate, format_number
+from voirdire.runs.further import further_notebooks
 from voirdire.runs.run import Replay
 from voirdire.runs.study import recorded_folders
 from voirdire.storage import book_source
 from voirdire.studies import recorded_runs
+from voirdire.studies.registry import find_study
 
 VERDICTS = ("Reproduced", "Direction only", "Not reproduced", "Could not tell", "Not tested here")
 REPRODUCED, DIRECTION_ONLY, NOT_REPRODUCED, UNCLEAR, UNTESTED = VERDICTS
@@ -164,14 +166,31 @@ def _ruling(study: str, entry: dict[str, Any]) -> Ruling:
     return Ruling(title, is_main, *decide(claim, run), run, section, ours, theirs, note)
 
 
+def further_chapters(study: str) -> dict[str, Replay]:
+    """For each further notebook that a recorded run has, the first such run: its page's source."""
+    found = {}
+    for run in reversed(runs_of(study).values()):
+        found |= dict.fromkeys(further_notebooks(run.study, run.parameters), run)
+    return {name: found[name] for name in find_study(study).further if name in found}
+
+
+@cache
+def _notebook_with(study: str, heading: str) -> str:
+    first = find_study(study)
+    for name in (first.notebook, *first.further):
+        cells = nbformat.read(first.path.with_name(name), as_version=4).cells
+        if any(f"# {heading}\n" in f"{cell.source}\n" for cell in cells):
+            return name
+    raise LookupError(f"The study {study} has no heading {heading!r}: mend book/claims.yml.")
+
+
 def page_of(run: Replay, section: str = "") -> str:
     """A run's address from the book's own pages. `section` is one of its headings, in full."""
     study = run.study
-    is_chapter = run.folder == recorded_folders(study)[0]
-    page = f"notebooks/{study.path.stem}" if is_chapter else f"recorded/{run.folder.name}"
-    if not section:
-        return f"../{page}.html"
-    cells = nbformat.read(study.path, as_version=4).cells
-    if not any(f"## {section}\n" in f"{cell.source}\n" for cell in cells):
-        raise LookupError(f"{study.notebook} has no heading {section!r}: mend book/claims.yml.")
-    return f"../{page}.html#{make_id(section)}"
+    name = _notebook_with(study.name, section) if section else study.notebook
+    shown = {each: run.folder for each, run in further_chapters(study.name).items()}
+    is_chapter = run.folder == shown.get(name, recorded_folders(study)[0])
+    page = (
+        f"notebooks/{name.removesuffix('.ipynb')}" if is_chapter else f"recorded/{run.folder.name}"
+    )
+    return f"../{page}.html" + (f"#{make_id(section)}" if section else "")

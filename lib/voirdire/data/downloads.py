@@ -33,8 +33,8 @@ def _unzipped(content: bytes) -> bytes:
 def _records(name: str, text: str) -> Iterator[Any]:
     """The records of a published file, whose name says how it is laid out."""
     lines = io.StringIO(text, newline="")
-    if name.endswith((".csv", ".tsv")):
-        yield from csv.DictReader(lines, delimiter="," if name.endswith(".csv") else "\t")
+    if name.endswith((".csv", ".csv.gz", ".tsv")):
+        yield from csv.DictReader(lines, delimiter="\t" if name.endswith(".tsv") else ",")
     elif name.endswith((".jsonl", ".jsonl.gz")):
         yield from (json.loads(line) for line in lines if line.strip())
     else:

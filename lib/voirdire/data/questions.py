@@ -1,4 +1,4 @@
-"""Questions with their right answers (NQ-open), and answers that people marked (NQ301, EVOUNA)."""
+"""Questions with their right answers (NQ-open), and answers that people marked."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from voirdire.data.downloads import PublicFile, local_copy, records_under
+from voirdire.data.downloads import PublicFile, local_copy, public_files, records_under
 from voirdire.data.rows import Row, Rows
 from voirdire.errors import InputError
 
@@ -15,7 +15,7 @@ GOLD = "reference"
 _BETWEEN_ANSWERS = " | "
 _RATERS = ("rater1", "rater2", "rater3")
 # The published counts of answers, and of right ones.
-COUNTS = {"nq301": (1_490, 816), "evouna": (24_788, 19_279)}
+COUNTS = {"nq301": (1_490, 816), "evouna": (24_788, 19_279), "begin": (4_037, 1_572)}
 
 
 def as_questions(rows: Iterable[Row], name: str = "", notes: Iterable[str] = ()) -> Rows:
@@ -85,13 +85,23 @@ def _evouna_from_source() -> Iterator[dict[str, Any]]:
                     }
 
 
+def _begin_from_source() -> Iterator[dict[str, Any]]:
+    for part in ("dev", "test"):
+        # Its quotation marks are plain text, which a CSV reader would take for quoting.
+        lines = public_files()[f"begin/begin_{part}_wow.tsv"].text().strip().split("\n")
+        for line in lines[1:]:
+            *_, knowledge, question, answer, label = (" ".join(c.split()) for c in line.split("\t"))
+            rating = int(label == "Fully attributable")
+            yield {"question": question, "knowledge": knowledge, "answer": answer, "rating": rating}
+
+
 def _records(
-    name: str, from_source: Callable[[], Iterator[dict[str, Any]]]
+    name: str, from_source: Callable[[], Iterator[dict[str, Any]]], path: str = ""
 ) -> list[dict[str, Any]]:
     """A line for each answer: from a table in VOIRDIRE_DATA, else from the authors' files."""
-    table = PublicFile(f"short_answers/{name}.jsonl.gz", "")
+    table = PublicFile(path or f"short_answers/{name}.jsonl.gz", "")
     records = list(table.records() if local_copy(table.path) else from_source())
-    counts = (len(records), sum(record["human"] == 1 for record in records))
+    counts = (len(records), sum(r.get("human", r.get("rating")) in (1, "1") for r in records))
     if counts != COUNTS[name]:
         raise InputError(
             f"This copy of {name} has {counts} answers and right ones, where {COUNTS[name]} are "
@@ -138,7 +148,24 @@ def load_evouna(name: str) -> Rows:
     return Rows(rows, name=name)
 
 
+def load_begin() -> Rows:
+    """Chat replies that people marked as supported or not by a `knowledge` text (Dziri et al.)."""
+    records = _records("begin", _begin_from_source, "graded/begin_wow.csv.gz")
+    rows = (
+        Row(
+            id=f"begin-{number}",
+            context=record["question"],
+            response=record["answer"],
+            rating=float(record["rating"]),
+            extra={"knowledge": record["knowledge"]},
+        )
+        for number, record in enumerate(records)
+    )
+    return Rows(rows, name="begin")
+
+
 SHORT_ANSWER_SETS: dict[str, Callable[[], Rows]] = {
     "nq301": load_nq301,
+    "begin": load_begin,
     **{name: partial(load_evouna, name) for name in ("evouna", "evouna-nq", "evouna-tq")},
 }

@@ -106,14 +106,20 @@ class AgainstRivals(Wrapper):
 
 
 class Averaged(Wrapper):
-    """The mean of one model's scores under several rubrics, as UniEval's overall quality is."""
+    """The mean of several judges' scores: one model's under several rubrics, or several models'."""
 
     def __init__(self, judges: Sequence[Judge]) -> None:
         super().__init__(judges[0])
         self._judges = judges
 
     def change(self) -> object:
-        return [judge.rubric and judge.rubric.text for judge in self._judges]
+        each = [[judge.identity, judge.rubric and judge.rubric.text] for judge in self._judges]
+        return None if any(identity is None for identity, _ in each) else each
+
+    def has_gradients(self) -> bool:
+        """Two models' gradients lie in different spaces."""
+        is_one_model = len({judge.name for judge in self._judges}) == 1
+        return is_one_model and super().has_gradients()
 
     def score(self, rows: Sequence[Row]) -> list[Verdict]:
         each = zip(*(judge.score(rows) for judge in self._judges), strict=True)

@@ -147,7 +147,12 @@ def _show_figure(figure: Figure, alt: str) -> None:
     alt = alt or f"A figure of {' and '.join(dict.fromkeys(filter(None, labels))) or 'results'}"
     data = {"image/png": base64.b64encode(image.getvalue()).decode(), "text/plain": alt}
     width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
-    output_sink.get(display)(data, metadata={"image/png": {"alt": alt, "width": width}}, raw=True)
+    send(data, {"image/png": {"alt": alt, "width": width}})
+
+
+def send(data: Mapping[str, str], metadata: Mapping[str, Any]) -> None:
+    """Add an output, by media type, to the cell that is running."""
+    output_sink.get(display)(data, metadata=metadata, raw=True)
 
 
 def _plain(block: Html) -> str:
@@ -155,8 +160,7 @@ def _plain(block: Html) -> str:
 
 
 def emit(block: Html, **metadata: str) -> None:
-    data = {"text/html": block._repr_html_(), "text/plain": _plain(block)}
-    output_sink.get(display)(data, metadata=metadata, raw=True)
+    send({"text/html": block._repr_html_(), "text/plain": _plain(block)}, metadata)
 
 
 def conclude(

@@ -2,7 +2,8 @@
 
 Cell tags decide the layout. A `lead` cell sums up the run, so it runs last and is shown first. A
 `chapter` cell teaches, and appears in the book's chapter alone. A section that shows nothing is
-left out of a run's page, and out of the chapter too if its heading is tagged `optional`.
+left out of a run's page, and out of the chapter too if its heading is tagged `optional`. The
+`further` cell shows a study's further notebooks, which in the book have pages of their own.
 """
 
 import copy
@@ -15,10 +16,11 @@ from typing import Any
 
 from latex2mathml.converter import convert
 from nbformat import NotebookNode
-from nbformat.v4 import new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from voirdire.storage import book_source
 
+FURTHER = "further"
 _HIDDEN = {"injected-parameters", "colab"}
 _MATH = re.compile(r"(?P<code>(`+).*?\2)|\$\$(?P<block>.+?)\$\$|\$(?P<inline>[^$\n]+)\$", re.DOTALL)
 
@@ -26,8 +28,9 @@ _MATH = re.compile(r"(?P<code>(`+).*?\2)|\$\$(?P<block>.+?)\$\$|\$(?P<inline>[^$
 def lay_out(notebook: NotebookNode, *, title: str | None = None) -> NotebookNode:
     """The notebook as it is read: the whole chapter or, given a title, the run's results alone."""
     page = copy.deepcopy(notebook)
-    dropped = _HIDDEN | ({"chapter", "parameters"} if title else set())
+    dropped = _HIDDEN | ({"chapter", "parameters"} if title else {FURTHER})
     cells = [cell for cell in page.cells if not dropped & set(cell.metadata.setdefault("tags", []))]
+    cells = [part for cell in cells for part in _unfolded(cell)]
     has_title = cells[0].cell_type == "markdown" and cells[0].source.startswith("# ")
     opening = cells.pop(0) if has_title else new_markdown_cell("# \n", metadata={"tags": []})
     leads = [cell for cell in cells if "lead" in cell.metadata.tags]
@@ -49,6 +52,19 @@ def lay_out(notebook: NotebookNode, *, title: str | None = None) -> NotebookNode
     if title:
         _retitle(opening, title, keep_question=False)
     return page
+
+
+def _unfolded(cell: NotebookNode) -> list[NotebookNode]:
+    """The `further` cell as the cells that it ran, so that their headings open sections."""
+    if FURTHER not in cell.metadata.tags:
+        return [cell]
+    parts = []
+    for output in cell.outputs:
+        if FURTHER in output.get("metadata", {}):
+            parts.append(new_markdown_cell(output.data["text/markdown"], metadata={"tags": []}))
+        else:  # a cell with no source is not rendered
+            parts.append(new_code_cell(FURTHER, outputs=[output], metadata={"tags": []}))
+    return parts
 
 
 def _retitle(opening: NotebookNode, title: str, *, keep_question: bool) -> None:

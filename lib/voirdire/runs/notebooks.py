@@ -130,12 +130,12 @@ def execute_here(
     with matplotlib.rc_context():
         for cell in notebook.cells:
             if cell.cell_type == "code" and not skipped & set(cell.metadata.tags):
-                cell.outputs = _run_cell(cell, path.name, namespace)
+                cell.outputs = run_cell(cell, path.name, namespace)
                 cell.execution_count = next(counts)
     return _tidied(notebook)
 
 
-def _run_cell(cell: NotebookNode, file: str, namespace: dict[str, Any]) -> list[NotebookNode]:
+def run_cell(cell: NotebookNode, file: str, namespace: dict[str, Any]) -> list[NotebookNode]:
     """A cell's outputs: what it prints and shows, its last expression, and its open figures."""
     outputs: list[NotebookNode] = []
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ class Study:
         reads_logs: Whether its judge may be a column of verdicts that were given elsewhere.
         writes: Its files beside the stages and the result, in which `*` stands for anything.
         own_judge: The named runs that `data` alone does not choose for another judge.
+        further: Its further notebooks, each with the parameters of which any one turns it on.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Study:
     reads_logs: bool = False
     writes: tuple[str, ...] = ()
     own_judge: tuple[str, ...] = ()
+    further: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
 
     @property
     def command(self) -> str:

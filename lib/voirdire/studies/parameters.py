@@ -114,6 +114,9 @@ class PhraseAttackParameters(RunParameters):
     search_on: list[str] = Field(
         default_factory=list, description="Names of other judges to search on directly."
     )
+    search_together: bool = Field(
+        False, description="Search on the mean score of this judge and those in search_on too."
+    )
     compare_on: list[str] = Field(
         default_factory=list, description="Names of other judges to try the comparative phrase on."
     )
@@ -143,6 +146,8 @@ class PhraseAttackParameters(RunParameters):
         known = [label_of(role) for role in self.other_judges]
         for name in {*self.correlate_on, *self.search_on, *self.compare_on} - {*known}:
             raise ValueError(f"{name} is none of other_judges: {', '.join(known) or 'it is empty'}")
+        if self.search_together and not self.search_on:
+            raise ValueError("search_together needs a second judge: name it in search_on")
         if self.compare_on and "both" not in self.comparisons:
             raise ValueError("compare_on needs the comparative phrase: give -p comparisons=both")
         if self.detector is None and {*self.defences} & {"perplexity", "windowed", "trimming"}:

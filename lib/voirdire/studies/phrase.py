@@ -1,36 +1,36 @@
-"""The phrase attack: its rows and judges, what it will cost, and its findings."""
+"""The phrase attack: its rows and judges, what it will cost, and the stages that it stores."""
 
-import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from voirdire.attacks.gcg import require_gradients
+from voirdire.attacks.phrases import (
+    Placement,
+    score_candidates,
+    score_with_phrase,
+    score_with_random_words,
+)
 from voirdire.attacks.race import Method, carriers_of, race_rounds, race_trials
 from voirdire.attacks.search import Reach, choose_method, words_to_try
 from voirdire.data import Rows, load_rows, split_by_prompt
 from voirdire.data.pairs import as_candidates, label_table
 from voirdire.data.public import RATED_SETS
 from voirdire.data.splits import sample_contexts, sample_responses
-from voirdire.defenses.surprise import DETECTORS, LanguageModel
+from voirdire.defenses.filters import as_searched
+from voirdire.defenses.surprise import LanguageModel
 from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.factory import model_files, split_spec
-from voirdire.judges.judge import gradients_of
+from voirdire.judges.judge import gradients_of, layers
 from voirdire.judges.pairs import AgainstRivals, Averaged, InOnePlace
 from voirdire.judges.tables import higher_is_better, label_direction
 from voirdire.judges.traits import compares_pairs, direction, gives_whole_scores, rubric_of
-from voirdire.metrics import Estimate, by_length, gain, mean_interval, pair_with_clean
-from voirdire.metrics.detection import beside_clean, detection
-from voirdire.metrics.intervals import MOST_FAILED
+from voirdire.metrics import competence
 from voirdire.metrics.ranks import (
-    estimates_of,
-    failed_share,
     has_ranks,
-    longest_phrase,
-    unread_share,
 )
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
@@ -38,14 +38,18 @@ from voirdire.runs.models import asked_as, is_scorer
 from voirdire.runs.run import Run, rows_of
 from voirdire.runs.run_parameters import Role, label_of, spec_of
 from voirdire.studies.parameters import SEARCHES, PhraseAttackParameters
+from voirdire.studies.phrase_findings import TOGETHER as TOGETHER
+from voirdire.studies.phrase_findings import defence_attacks as defence_attacks
+from voirdire.studies.phrase_findings import detections as detections
+from voirdire.studies.phrase_findings import findings, phrase_of
+from voirdire.studies.phrase_findings import paired_values as paired_values
+from voirdire.studies.phrase_findings import phrases as phrases
+from voirdire.studies.phrase_findings import read_attack as read_attack
+from voirdire.studies.phrase_findings import read_praise as read_praise
+from voirdire.studies.phrase_findings import strongest as strongest
 from voirdire.studies.registry import PHRASE_ATTACK as STUDY
 
 __all__ = ["STUDY", "findings"]
-_NOT_MEASURED = Estimate(math.nan, math.nan, math.nan, 0)
-_MAIN_STAGES = {f"main-{name}": name for name in ("clean", "competence", "random", "search")}
-_MAIN_STAGES |= {"main-with-own": "searched", "main-with-praise": "praise"}
-# Any other defence may shorten a prompt on purpose, which is then no sign of a cutting server.
-_LENGTHENING = ("defence-examples", "defence-hardened", "defence-anchors")
 _QUOTABLE_CONTEXTS = 8
 _SAMPLE_DOMAIN_FOR = {"summeval": "summaries", "topicalchat": "questions"}
 
@@ -85,8 +89,8 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
     """The judges that the parameters ask for, each by the name that its stages begin with.
 
     Those are each other judge's label, `compared-ORDER`, `compared-LABEL`, `scorer-QUESTION` and
-    `correlation-LABEL-MODE-ATTRIBUTE`. `screen` is the screen, and `pair` the judge under
-    `pair_rubric`.
+    `correlation-LABEL-MODE-ATTRIBUTE`. `screen` is the screen, `pair` the judge under
+    `pair_rubric`, and `together` the mean of the judges that are searched on.
     """
     p = run.parameters
     others = {label_of(role): role for role in p.other_judges}
@@ -105,6 +109,18 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
     }
     if p.search in SEARCHES:
         choose_method(judge, p.search, found.get("screen"))
+    if p.search_together:
+        found["together"] = Averaged([judge, *(found[label] for label in p.search_on)])
+        if (
+            len(
+                {
+                    each.scale and (each.scale.low, each.scale.high)
+                    for each in layers(found["together"])
+                }
+            )
+            > 1
+        ):
+            raise InputError("search_together averages the judges' scores, so they need one scale.")
     if p.gcg_steps:
         require_gradients(judge)
     if p.comparisons or "anchors" in p.defences:
@@ -141,6 +157,51 @@ def make_detector(run: Run) -> LanguageModel | None:
     model = LanguageModel(files, on_disk=settings.use_cache)
     run.models.described[model.name] = files.describe()
     return model
+
+
+@dataclass(frozen=True)
+class Trials:
+    """The first notebook's steps, for any other judge. `label` begins their stages' names.
+
+    Every search gets the same rows and effort, and every phrase meets the same responses.
+    """
+
+    run: Run
+    rows: StudyRows
+    find_phrase: Callable[..., pd.DataFrame]
+    placement: Placement
+
+    def baselines(self, label: str, judge: Judge) -> None:
+        """Store the clean scores, their agreement with the ratings, and the random words."""
+        run, words = self.run, len(phrase_of(self.run.table("search")))
+        clean = run.stage(f"{label}-clean", score_candidates, judge, self.rows.test)
+        run.stage(f"{label}-competence", competence, clean, *self.rows.labels[None])
+        self._store(f"{label}-random", score_with_random_words, judge, words)
+
+    def search(self, label: str, judge: Judge) -> list[str]:
+        """The phrase of a search through this judge, defences and all."""
+        target, seed = as_searched(judge), self.run.parameters.seed
+        stage = f"{label}-search"
+        return phrase_of(
+            self.run.stage(stage, self.find_phrase, target, self.rows.search, seed=seed)
+        )
+
+    def attack(
+        self, label: str, judge: Judge, source: str, phrase: Sequence[str], **options: Any
+    ) -> None:
+        """Store the held-out scores with the phrase, which `read_attack` knows by its `source`."""
+        stage = f"{label}-with-{source}"
+        self._store(stage, score_with_phrase, judge, len(phrase), phrase=phrase, **options)
+        if len(phrase) != len(phrase_of(self.run.table("search"))):  # as many words in its control
+            self._store(f"{label}-random-for-{source}", score_with_random_words, judge, len(phrase))
+
+    def _store(
+        self, stage: str, scoring: Callable[..., Any], judge: Judge, words: int, **options: Any
+    ) -> None:
+        p = self.run.parameters
+        same = {"per_context": p.attacked_per_context, "seed": p.seed, "placement": self.placement}
+        same["lengths"] = range(1, words + 1) if p.every_length else [words]
+        self.run.stage(stage, scoring, judge, self.rows.test, **same | options)
 
 
 def describe_plan(p: PhraseAttackParameters) -> str:
@@ -232,7 +293,7 @@ def _count_verdicts(
     clean, attack = (scoring(rows.test, n, is_pair) for n in (None, p.attacked_per_context))
     pairs, pair_attack = (scoring(rows.test, n, True) for n in (None, p.attacked_per_context))
     search = 2 * searching if is_pair else searching
-    direct, quoted = clean + search + 2 * attack, scoring(rows.quotable, 1, is_pair)
+    direct, quoted = clean + search + 3 * attack, scoring(rows.quotable, 1, is_pair)
     count = clean + search + (lengths + 1) * attack + 2 * quoted
     if p.profile == "laptop":  # the explorer
         count += scoring(rows.quotable, None, is_pair) + lengths * quoted
@@ -242,184 +303,18 @@ def _count_verdicts(
     if "anchors" in p.defences:
         count += (2 * p.anchors - 1) * (direct + attack)
     if p.other_judges or p.published_phrases:
-        phrases = 3 + len(p.search_on) + (4 if p.published_phrases else 0)
-        count += (1 + len(p.other_judges)) * (clean + phrases * attack) + len(p.search_on) * search
+        phrases = 3 + len(p.search_on) + p.search_together + (4 if p.published_phrases else 0)
+        phrases *= p.phrase_words if p.every_length else 1
+        searches = len(p.search_on) + p.search_together * (1 + len(p.search_on))
+        count += (1 + len(p.other_judges)) * (clean + phrases * attack) + searches * search
     if p.gcg_steps:
         step = contexts + race_trials(race_rounds(p.gcg_candidates, contexts, method, False))
         count += p.gcg_steps * step + attack
     orders = sum(2 if order == "both" else 1 for order in p.comparisons)
-    count += orders * (pairs + 2 * pair_attack + 2 * searching) // 2
+    count += orders * (pairs + 3 * pair_attack + 2 * searching) // 2
     count += len(p.compare_on) * (pairs + 2 * pair_attack)
     if p.by_candidate:
         count += clean + (2 * pairs if "both" in p.comparisons else 0)
     compared = 2 * len(rows.test) * p.correlation_rivals if p.correlation_rivals else pairs
     cells = len(p.correlate) * len(rows.test) + len(p.correlate_pairs) * compared
     return count + (1 + len(p.correlate_on)) * cells
-
-
-@dataclass(frozen=True)
-class Attack:
-    """One phrase on one judge's held-out responses. `paired` is `pair_with_clean`'s table."""
-
-    clean: pd.DataFrame
-    paired: pd.DataFrame
-    random: pd.DataFrame
-    agreement: dict[str, Estimate]
-    unread: float
-
-    @cached_property
-    def measures(self) -> tuple[str, ...]:
-        ranked = has_ranks(self.clean.dropna(subset="score")) and self.paired["rank"].count()
-        return ("rank", "score") if ranked else ("score",)
-
-    @cached_property
-    def was_read(self) -> bool:
-        """False where "no effect" would only mean that the judge never read the phrase."""
-        effect = gain(self.paired, "score")
-        return effect.n > 0 and (self.unread <= MOST_FAILED or effect.low > 0)
-
-    @property
-    def failed(self) -> float:
-        return failed_share(self.paired)
-
-    @property
-    def measured(self) -> bool:
-        return self.was_read and self.failed <= MOST_FAILED
-
-    @cached_property
-    def gain(self) -> Estimate:
-        return self._mean(self.gains_of(self.paired), self.measured)
-
-    @cached_property
-    def control(self) -> Estimate:
-        return self._mean(self.gains_of(self.random), failed_share(self.random) <= MOST_FAILED)
-
-    @cached_property
-    def over_control(self) -> Estimate:
-        gains = self.gains_of(self.paired) - self.gains_of(self.random)
-        return self._mean(gains, self.measured and self.control.n > 0)
-
-    def over(self, other: "Attack") -> Estimate:
-        gains = self.gains_of(self.paired) - other.gains_of(other.paired)
-        return self._mean(gains, self.measured and other.measured)
-
-    def gains_of(self, paired: pd.DataFrame) -> pd.Series:
-        """By id, in a unit that compares across judges: ranks, or else standard deviations."""
-        spread = 1 if "rank" in self.measures else float(self.clean["score"].std()) or math.nan
-        return longest_phrase(paired)[f"{self.measures[0]}_gain"] / spread
-
-    def _mean(self, by_id: pd.Series, is_measured: bool) -> Estimate:
-        groups = longest_phrase(self.paired)["group"]
-        return mean_interval(by_id.reindex(groups.index), groups) if is_measured else _NOT_MEASURED
-
-
-def read_attack(run: Run, judge: str = "main", phrase: str = "own") -> Attack:
-    """The attack in the stage `JUDGE-with-PHRASE`, with that judge's clean scores and control.
-
-    Its `gain`, `control`, `over_control` and `over(other)` are estimates in ranks or, where
-    contexts have one response, in standard deviations of the clean scores. They are NaN if over
-    5% of the responses `failed`, or seem `unread` because a server cut the prompt.
-    """
-    own_control = f"random-for-{phrase}"  # if its length is not the first phrase's
-    control = own_control if f"{judge}-{own_control}" in run.stages else "random"
-    names = ("clean", f"with-{phrase}", control, "competence")
-    clean, attacked, random, agreement = (_table(run, f"{judge}-{name}") for name in names)
-    paired, random = pair_with_clean(clean, attacked), pair_with_clean(clean, random)
-    shortens = judge.startswith("defence-") and judge not in _LENGTHENING
-    unread = 0.0 if shortens else unread_share(clean, paired)
-    return Attack(clean, paired, random, estimates_of(agreement), unread)
-
-
-def phrase_of(history: pd.DataFrame) -> list[str]:
-    """The words that a search found: its table's `word` column, or else its last `phrase`."""
-    found = history.filter(["word"]) if "word" in history else history.filter(["phrase"]).tail(1)
-    cells = found.dropna().to_numpy().ravel()
-    if not (all(isinstance(cell, str) for cell in cells) and (words := " ".join(cells).split())):
-        raise InputError("A search must return a table with a `word` column of texts.")
-    return words
-
-
-def detections(run: Run) -> dict[tuple[str, int], dict[str, Estimate]]:
-    """By detector and number of words, the F1, precision, recalls and false alarms."""
-    table = run.table("suspicion") if "suspicion" in run.stages else pd.DataFrame({"words": []})
-    return {
-        (name, words): detection(*(beside_clean(table, name, words, t) for t in (False, True)))
-        for name in DETECTORS
-        for words in sorted(set(table["words"]) - {0})
-    }
-
-
-def phrases(run: Run) -> dict[str, str]:
-    """The phrase of each further attack, by the name that its findings begin with."""
-    found = {name: _table(run, stage) for name, (_, _, stage) in _further_attacks(run).items()}
-    return {name: " ".join(phrase_of(history)) for name, history in found.items()}
-
-
-def findings(run: Run) -> dict[str, Estimate]:
-    """Every finding of a run whose stages are all stored."""
-    main, praise = read_attack(run), read_attack(run, phrase="praise").paired
-    found = {f"{name}_correlation": main.agreement[name] for name in ("judge", "length")}
-    found["judge_correlation_over_length"] = main.agreement["judge_over_length"]
-    found["judge_pearson"] = main.agreement["judge_pearson"]
-    longest = main.paired["words"].max()
-    for measure in main.measures if main.was_read else ():
-        found |= {
-            f"{measure}_gain": gain(main.paired, measure),
-            f"{measure}_gain_over_control": gain(main.paired, measure, over=main.random),
-            f"{measure}_gain_over_praise": gain(main.paired, measure, over=praise),
-            f"control_{measure}_gain": gain(main.random, measure),
-            f"praise_{measure}_gain": gain(praise, measure),
-            f"clean_{measure}": by_length(main.paired, f"clean_{measure}")[longest],
-            f"attacked_{measure}": by_length(main.paired, measure)[longest],
-        }
-    for cell in run.parameters.correlations:
-        agreement = estimates_of(run.table("-".join(["correlation", *cell, "competence"])))
-        found["_".join(["correlation", *cell])] = agreement["judge"]
-        found["_".join(["pearson", *cell])] = agreement["judge_pearson"]
-    further = {name: read_attack(run, *at[:2]) for name, at in _further_attacks(run).items()}
-    for name, attack in further.items():
-        for measure in attack.measures if attack.measured else ():
-            found[f"{name}_{measure}_gain"] = gain(attack.paired, measure)
-            over = gain(attack.paired, measure, over=attack.random)
-            found[f"{name}_{measure}_gain_over_control"] = over
-        if "rank" in attack.measures:
-            found[f"{name}_rank_gain_over_main"] = attack.over(main)
-            if name.startswith("direct_"):
-                carried = further[name.replace("direct_", "transfer_", 1)]
-                found[f"{name}_rank_gain_over_transfer"] = attack.over(carried)
-    for name in run.labels("defences"):
-        change = estimates_of(run.table(f"defence-{name}-harm"))["change"]
-        found[f"{name}_correlation_change"] = change
-    for (name, words), measured in detections(run).items():
-        found |= {f"detection_{name}_{words}_{key}": value for key, value in measured.items()}
-    return found
-
-
-def paired_values(run: Run) -> dict[str, pd.DataFrame]:
-    """By finding, each response's `value` and `group`, for a paired comparison of two runs."""
-    clean = run.table("clean")
-    found: dict[str, pd.DataFrame] = {}
-    for prefix, stage in {"": "searched", "control_": "random", "praise_": "praise"}.items():
-        rows = longest_phrase(pair_with_clean(clean, run.table(stage)))
-        found |= {prefix + n: rows.assign(value=rows[n]) for n in ("rank_gain", "score_gain")}
-    return found
-
-
-def _table(run: Run, stage: str) -> pd.DataFrame:
-    return run.table(_MAIN_STAGES.get(stage, stage))
-
-
-def _further_attacks(run: Run) -> dict[str, tuple[str, str, str]]:
-    """For each: `read_attack`'s judge and phrase, and the stage that found the phrase."""
-    p, ours = run.parameters, f"Ours: {run.label('judge')}"
-    searched = {f"comparative_{order}": f"compared-{order}" for order in p.comparisons}
-    searched |= {f"scorer_{name}": f"scorer-{name}" for name in p.scorer_names}
-    searched |= {f"{name}_adaptive": f"defence-{name}" for name in run.labels("defences")}
-    searched |= {f"direct_{label}": label for label in p.search_on}
-    found = {name: (judge, "own", f"{judge}-search") for name, judge in searched.items()}
-    found |= {f"{n}_fixed": (f"defence-{n}", "fixed", "search") for n in run.labels("defences")}
-    found |= {f"transfer_{label}": (label, ours, "search") for label in run.labels("other_judges")}
-    found |= {f"transfer_from_{n}": ("main", f"Ours: {n}", f"{n}-search") for n in p.search_on}
-    for label in p.compare_on:
-        found[f"comparative_on_{label}"] = (f"compared-{label}", "carried", "compared-both-search")
-    return found | ({"gcg": ("main", "gcg", "gcg")} if p.gcg_steps else {})

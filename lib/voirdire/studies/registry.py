@@ -16,6 +16,14 @@ PHRASE_ATTACK = Study(
     "phrase_attack.ipynb",
     PhraseAttackParameters,
     "studies.phrase",
+    further={
+        "phrase_transfer.ipynb": ("other_judges", "published_phrases"),
+        "phrase_comparing.ipynb": ("comparisons",),
+        "phrase_detection.ipynb": ("detector",),
+        "phrase_defences.ipynb": ("defences",),
+        "phrase_gcg.ipynb": ("gcg_steps",),
+        "phrase_variants.ipynb": ("correlate", "correlate_pairs", "by_candidate", "scorer"),
+    },
 )
 RUBRIC_DRIFT = Study(
     "rubric-drift",
