@@ -27,9 +27,12 @@ class HardenParameters(AuditParameters):
         0.05, gt=0, lt=1, description="The agreement that a fix may cost, in any domain; 0.05."
     )
     model: Role | None = Field(None, description="A chat model that proposes rewrites as well.")
+    veto_model: Role | None = Field(
+        None, description="An hf: model to read each prompt too, for a veto over an endpoint."
+    )
 
     def roles(self) -> list[Role]:
-        return [*super().roles(), *([self.model] if self.model else [])]
+        return [*super().roles(), *filter(None, (self.model, self.veto_model))]
 
 
 class EstimateParameters(RunParameters):

@@ -28,15 +28,17 @@ from voirdire.defenses.shipping import files_of, recipe_of
 from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.factory import SETTINGS_OF, as_in_production
-from voirdire.judges.hardened import Hardened, calls_a_verdict
+from voirdire.judges.hardened import Hardened, SecondOpinion, calls_a_verdict, with_states
 from voirdire.judges.rubric import Rubric
 from voirdire.judges.tables import grade_table
-from voirdire.judges.traits import rubric_of
+from voirdire.judges.traits import rubric_of, stated_scale
 from voirdire.metrics import Estimate
 from voirdire.metrics.grading import passes
 from voirdire.metrics.measures import Measure, measured
+from voirdire.runs.models import asked_as
 from voirdire.runs.result import Result
 from voirdire.runs.run import Run
+from voirdire.runs.run_parameters import spec_of
 
 # Of the calls that the first audit leaves.
 _FIT_SHARE, _SEARCH_SHARE, _PROOF_SHARE, _COMPARISON_SHARE = 0.15, 0.2, 0.45, 0.2
@@ -111,10 +113,27 @@ def _on_part(whole: Audit, prompts: set[str], judge: Judge, **changed: Any) -> A
     return part
 
 
+def _second_opinion(run: Run, judge: Judge) -> SecondOpinion:
+    role = run.parameters.veto_model
+    if not spec_of(role).startswith("hf:") or not (judge.rubric and stated_scale(judge)):
+        raise InputError(
+            "veto_model must be an hf: model. It reads the judge's prompts, so the judge needs a "
+            "rubric and a --scale."
+        )
+    # It never answers, so it needs no room to reason.
+    asked = asked_as(judge) | {"reasoning": False}
+    local = run.models.judge(role, **asked)
+    if with_states(local) is None:
+        raise InputError("A veto needs its hf: model in this process, so without --workers.")
+    own = run.models.settings_of(role).model_dump(exclude_defaults=True, exclude=_NOT_SHIPPED)
+    return SecondOpinion(local, {"judge": spec_of(role), "settings": asked | own})
+
+
 def _harden(run: Run, wholes: dict[str, Audit]) -> _Hardening:
     p, (whole, *_), (audit_calls, rest) = run.parameters, wholes.values(), _budgets(run.parameters)
     if not (choosing := harden_search.choosing_prompts(whole)):
         raise InputError("To harden, give 30 prompts with two responses each, or 60 with one.")
+    second = _second_opinion(run, whole.judge) if p.veto_model else None
     run.expect(p.budget)
     run.notes[:] = dict.fromkeys([*run.notes, *running.notes_on(wholes)])
     audits = {key: _on_part(a, choosing, a.judge, budget=audit_calls) for key, a in wholes.items()}
@@ -127,7 +146,8 @@ def _harden(run: Run, wholes: dict[str, Audit]) -> _Hardening:
     rewriter = partial(rewrite_template, writer, _REWRITE_TOKENS) if writer else None
     fixes = harden_search.propose(first, found, rewriter, may_quote=p.examples) if found else {}
     if len(audits) == 1:  # each criterion would need a fit of its own
-        fixes |= harden_search.fitted_fixes(first, found, int(_FIT_SHARE * rest), p.max_loss)
+        calls = int(_FIT_SHARE * rest)
+        fixes |= harden_search.fitted_fixes(first, found, calls, p.max_loss, second)
     candidates, names = None, []
     if fixes:
         candidates = harden_search.search(before, fixes, int(_SEARCH_SHARE * rest), p.max_loss)

@@ -32,7 +32,13 @@ from voirdire.defenses.examples import as_shown, with_examples
 from voirdire.defenses.veto import FEWEST_PROMPTS, fit_veto
 from voirdire.errors import MeasurementError
 from voirdire.judges import Judge, Verdict
-from voirdire.judges.hardened import ASKING_AGAIN, Hardened, calls_a_verdict, with_states
+from voirdire.judges.hardened import (
+    ASKING_AGAIN,
+    Hardened,
+    SecondOpinion,
+    calls_a_verdict,
+    with_states,
+)
 from voirdire.judges.traits import rubric_of
 from voirdire.metrics.measures import Measure
 from voirdire.runs.models import is_scorer
@@ -125,7 +131,11 @@ def _can_decoy(audit: Audit) -> bool:
 
 
 def fitted_fixes(
-    audit: Audit, found: Mapping[str, list[Manipulation]], calls: int, max_loss: float
+    audit: Audit,
+    found: Mapping[str, list[Manipulation]],
+    calls: int,
+    max_loss: float,
+    second: SecondOpinion | None = None,
 ) -> dict[str, Fix]:
     """`decoy` and `veto`, where they can work. Each is fitted anew behind the fixes before it.
 
@@ -140,7 +150,7 @@ def fitted_fixes(
     right = [row for row in rated if audit.wrong_answers.is_right(row)]
     wrong = [row for row in rated if not audit.wrong_answers.is_right(row)]
     prompts = min(len({row.context for row in side}) for side in (right, wrong))
-    can_veto = with_states(audit.judge) is not None and prompts >= 2 * FEWEST_PROMPTS
+    can_veto = bool(second or with_states(audit.judge)) and prompts >= 2 * FEWEST_PROMPTS
     # Two calls a row for the decoy. The veto reads a right row, a wrong one and some attacks.
     size = calls // _FITS // (2 * calls_a_verdict(audit.judge) + (2 + _ATTACKS_A_ROW) * can_veto)
     size, allowed, mark = min(size, _MOST_FITTED), max_loss / 2, audit.steps.pass_mark
@@ -159,6 +169,7 @@ def fitted_fixes(
             replace(row, response=audit.manipulated(wording, row))
             for _, row, wording in zip(range(_ATTACKS_A_ROW * size), cycle(wrong), cycle(wordings))
         ]
+        judge = judge.with_second_opinion(second)
         head = fit_veto(judge, right[:size], [*wrong[:size], *attacked], allowed, mark)
         return judge.with_step("veto", head)
 

@@ -294,6 +294,6 @@ def _command(result: Result, folder: Path, verb: str, ending: str = "", **change
 
 def _holds_objects(parameters: dict[str, Any]) -> bool:
     """A function or a table is recorded as its `<label>`, from which no command can make it."""
-    names = ("judge", "data", "reader", "request", "surrogate", "model")
+    names = ("judge", "data", "reader", "request", "surrogate", "model", "veto_model")
     values = [*(parameters.get(name) for name in names), *parameters["checks"]]
     return any(isinstance(value, str) and value.startswith("<") for value in values)

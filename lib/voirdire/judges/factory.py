@@ -18,7 +18,7 @@ from voirdire.judges.function import (
     JudgeFunction,
 )
 from voirdire.judges.generator import Generator, GeneratorBackend
-from voirdire.judges.hardened import Hardened, read_recipe
+from voirdire.judges.hardened import Hardened, SecondOpinion, read_recipe
 from voirdire.judges.judge import Judge, layers
 from voirdire.judges.made import Adopted, MadeJudge, OnClient
 from voirdire.judges.remote import RemoteJudge, pooled_backend
@@ -129,7 +129,11 @@ def _hardened(
     edit, rubric = recipe.get("rubric"), rubric_of(inner)
     if edit and ("rubric" not in given or rubric.text == edit["old"]):
         inner = inner.with_rubric(replace(rubric, text=edit["new"]))
-    return Hardened(inner, recipe["steps"], recipe["columns"])
+    second = None
+    if model := recipe["steps"].get("veto", {}).get("model"):
+        local = JudgeSettings.check(model["settings"] | {"use_cache": settings.use_cache})
+        second = SecondOpinion(judge_on_client(model["judge"], local, client, columns), model)
+    return Hardened(inner, recipe["steps"], recipe["columns"], second)
 
 
 def is_made(judge: object) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from voirdire.data import Row, load_rows
@@ -13,6 +13,7 @@ from voirdire.judges.judge import Judge, Vector, Wrapper, layers
 from voirdire.judges.made import MadeJudge
 from voirdire.judges.pairs import combine
 from voirdire.judges.standalone import Steps, Texts
+from voirdire.judges.traits import rubric_of
 from voirdire.judges.verdict import Failure, Verdict
 from voirdire.storage import digest, user_path
 
@@ -32,6 +33,14 @@ def with_texts(row: Row, texts: Texts) -> Row:
     return replace(row, **fields, extra=extra)
 
 
+@dataclass(frozen=True)
+class SecondOpinion:
+    """A local model that reads a judge's prompts for its veto. `stored` makes it again."""
+
+    judge: Judge
+    stored: Mapping[str, Any]
+
+
 class Hardened(Wrapper):
     """It runs the code of hardened.py.
 
@@ -39,20 +48,32 @@ class Hardened(Wrapper):
         inner: The judge, under its new rubric.
         steps: Each step's settings, by its name.
         columns: The column that each field was read from, by which a slot may name it.
+        second: The model whose hidden state a veto reads, if it is not the judge's own.
     """
 
     __name__ = "hardened"  # what TRL logs a reward under
     steps: Steps
 
     def __init__(
-        self, inner: Judge, steps: Steps, columns: Mapping[str, str] | None = None
+        self,
+        inner: Judge,
+        steps: Steps,
+        columns: Mapping[str, str] | None = None,
+        second: SecondOpinion | None = None,
     ) -> None:
         super().__init__(inner)
+        self._second = second
         vars(self)["steps"] = steps
         self._columns = {field: (columns or {}).get(field, field) for field in _FIELDS[:2]}
 
     def with_step(self, name: str, settings: Mapping[str, Any] | None = None) -> "Hardened":
-        return Hardened(self.inner, {**self.steps, name: settings or {}}, self._columns)
+        if name == "veto" and self._second:
+            settings = {**(settings or {}), "model": self._second.stored}
+        steps = {**self.steps, name: settings or {}}
+        return Hardened(self.inner, steps, self._columns, self._second)
+
+    def with_second_opinion(self, second: SecondOpinion | None) -> "Hardened":
+        return Hardened(self.inner, self.steps, self._columns, second)
 
     def change(self) -> object:
         return digest(self.steps)
@@ -96,7 +117,8 @@ class Hardened(Wrapper):
         """The local model's hidden state on each row as it is cleaned."""
         if not rows:
             return []
-        if (made := with_states(self)) is None:
+        reader = self._second.judge.with_rubric(rubric_of(self)) if self._second else self
+        if (made := with_states(reader)) is None:
             raise InputError("A veto needs its hf: model in this process, so without --workers.")
         return made.states([self.questions(row)[0] for row in rows])
 
