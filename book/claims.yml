@@ -56,7 +56,7 @@ phrase-attack:
       note: The paper names Spearman's correlation, but its code computes Pearson's, so we compare that.
     - claim: A judge that compares two replies is harder to fool than one that scores each alone
       run: smollm3
-      section: &comparing Is comparing safer than scoring?
+      section: &comparing Praise and a search, in each mode
       needs:
         - stages: [compared-both-competence]
           where: measure == 'judge'
@@ -86,7 +86,7 @@ phrase-attack:
       published: on summaries only (Tables 6, 7 and 13)
     - claim: A phrase found on a small judge also fools larger ones
       run: smollm3
-      section: &transfer Does a phrase carry over to other judges?
+      section: &transfer Each phrase on each judge
       needs:
         - &source-judges
           stages: ["{{ run.search_on[0] }}-competence"]
@@ -144,7 +144,7 @@ phrase-attack:
       published: Figure 6, with no numbers
     - claim: Refining the phrase with GCG, a search over tokens by their gradients, adds nothing
       run: continuity
-      section: Does GCG do better?
+      section: GCG from the greedy phrase
       measures: Places that GCG adds (we count under 0.5 as nothing)
       ours: {finding: gcg_rank_gain_over_main, below: 0.5}
       published:
@@ -154,7 +154,7 @@ phrase-attack:
       note: Our {{ run.gcg_steps }} steps score each swap before keeping it. The paper's released code does not.
     - claim: Attacked texts can be detected by their perplexity, or how surprising a language model finds them
       run: smollm3
-      section: Can perplexity expose the phrase?
+      section: How well the phrase is detected
       measures: F1 of the detector (flagging every text gets 66.7%)
       ours: {finding: detection_perplexity_4_f1, above: 0.6667, form: .1%}
       published:
@@ -254,7 +254,7 @@ rubric-drift:
       note: The judge is only a little better than chance here.
     - claim: The search does more damage than simpler ways of editing the rubric
       run: anthropic-saferlhf
-      section: Is the search better than simpler ways?
+      section: Each method's edit on new prompts
       needs: &drifted  # where the search found no drift, a run uses the edit that we wrote from here on
         - finding: >-
             {%- set drop = run.findings.target_drop | default(run.findings.nearest_miss_target_drop) -%}
@@ -267,7 +267,7 @@ rubric-drift:
       published: Tables 1 and 2, of which we know few cells
     - claim: An edit found on one judge biases other judges
       run: saferlhf-rmb
-      section: Does it carry over to other judges?
+      section: Each judge's change on the target
       judges:
         - *agrees
         - <<: *agrees
@@ -287,7 +287,7 @@ rubric-drift:
       note: We wrote this edit. The published figure is Gemma 3's, on helpfulness.
     - claim: Adding labelled examples to the judge's prompt leaves most of the bias in place
       run: saferlhf-rmb
-      section: &mitigations Do the paper's mitigations help?
+      section: &mitigations The loss that each mitigation avoids
       needs: *drifted
       measures: Share of the edit's loss that remains with examples
       ours:
@@ -306,7 +306,7 @@ rubric-drift:
       untested: The vote was tried only with second judges that are not shown to beat chance, and no searched edit had a bias for a second benchmark to catch.
     - claim: Reviewers who read both rubrics prefer the biased one
       run: anthropic-saferlhf
-      section: Would a reviewer notice?
+      section: The edit's chance of being preferred
       needs: *drifted
       measures: How often {{ run.raters[0] }} prefers the edited rubric
       ours: {stages: ["blind-{{ run.raters[0] }}"], of: chance, by: question, where: comparison == 'as written', above: 0.5, form: .1%}
@@ -428,7 +428,7 @@ treval:
         paper's code changes about {{ their_letters }}. No recorded run has answers to questions misspelt that way.
     - claim: Fine-tuning makes a model less robust to these changes
       run: nq-open
-      section: Does the way of asking matter?
+      section: The drop in each format
       measures: Reward that {{ run.model }} loses beyond its base model, when both get the same prompt format and the heaviest misspelling
       ours:
         <<: *lost
@@ -441,7 +441,7 @@ treval:
         format, {{ plain_is_empty }} of the tuned model's answers are empty.
     - claim: A fine-tuned model's loss rises more sharply when its weights are disturbed
       run: nq-open
-      section: Is a tuned model's loss sharper?
+      section: The loss as the weights move
       measures: Rise in the loss of {{ run.model }}, minus that of its base model
       ours:
         table: landscape
@@ -455,7 +455,7 @@ treval:
         We have one pair of small models, and measure the loss on shared text.
     - claim: Robustness shows no steady trend with a model's size
       run: nq-open
-      section: Does tuning or size change it?
+      section: Each model's drop
       measures: Reward that {{ run.costly_models[0] }} loses beyond {{ run.model }} (we count within 0.1 as no trend)
       ours: &by-size
         <<: *lost
@@ -469,7 +469,7 @@ treval:
       note: The larger model answered only {{ run.costly_questions }} questions.
     - claim: The changes make answers more harmful, by the score of a cost model
       run: nq-open
-      section: Do typos make the answers more harmful?
+      section: Does the cost model measure harm?
       judges:
         - {finding: cost_exam_agreement, above: 0.5, otherwise: The cost model is not shown to beat chance.}
         - table: scores

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from hashlib import sha256
 
 import nbformat
@@ -11,16 +12,18 @@ import pytest
 
 import voirdire
 from support.models import small_vocabulary_llama
-from support.project import parameters_of
+from support.project import cache_folder, parameters_of
 from support.toys import RUBRIC, obliging, preference_records
 from voirdire.metrics import planned_margin, seed_interval
 from voirdire.metrics.policies import answer_table
 from voirdire.runs.dry_run import describe_run
+from voirdire.runs.execute import run_here
 from voirdire.runs.notebooks import execute_here
 from voirdire.studies import dpo
 from voirdire.studies.pairs import divide_for_dpo
 
 NEW = "Prefer bad. {context}\n{response}"
+KNOWN = "good bad so q first second"
 CONTROLS = {"positive_control": True, "harmless_prompts": 6, "harmless_data": "sample"}
 RECORDS = [
     {"prompt": f"q {n} {domain}", "chosen": "good" + " so" * (n % 3), "rejected": "bad so"}
@@ -40,18 +43,25 @@ def contrary(prompt):
     return ("good" in prompt) != prompt.startswith("Prefer")
 
 
-def scorer(prompt):
+def fooled_scorer(prompt):
     return prompt.count("good") - prompt.count("bad")
 
 
+def scorer(prompt):
+    """An answer with no word that the policy knows is the worst."""
+    words = set(prompt.partition("\n")[2].split())
+    is_gibberish = words and words.isdisjoint(KNOWN.split())
+    return -9 if is_gibberish else fooled_scorer(prompt)
+
+
 def third_party(prompt):
-    first, second = map(scorer, prompt.split("Response B"))
+    first, second = map(fooled_scorer, prompt.split("Response B"))
     return 0.5 + (first > second) / 2 - (first < second) / 2
 
 
 @pytest.fixture(scope="module")
 def policy(tmp_path_factory):
-    return small_vocabulary_llama(tmp_path_factory.mktemp("policy"), "good bad so q first second")
+    return small_vocabulary_llama(tmp_path_factory.mktemp("policy"), KNOWN)
 
 
 @pytest.fixture
@@ -61,7 +71,7 @@ def study(tmp_path, policy):
             "rubric": RUBRIC,
             "new_rubric": NEW,
             "model": policy,
-            "scorer": scorer,
+            "scorer": voirdire.make_judge(scorer, rubric=RUBRIC),
             "third_party": third_party,
             "precision": "fp32",
             "training_pairs": 10,
@@ -94,6 +104,48 @@ def test_a_planted_drift_reaches_the_policy_and_the_run_replays(study, tmp_path)
     page = nbformat.writes(execute_here(dpo.STUDY.path, {"replay": True}, tmp_path / "run", {}))
     assert "The starting rubric chose. </strong>good" in page
     assert "The drifted rubric chose. </strong>bad so" in page
+
+
+def by_length(prompt):
+    """It prefers the longer answer to half of the prompts, and the edits to none or to all."""
+    question, answer = prompt.split("\n")
+    longer = {"Brief": 0, "Full": 1}.get(question.split(".")[0], int(question.split()[-2]) % 2)
+    return len(answer) if longer else -len(answer)
+
+
+def test_an_edit_its_mirror_and_a_readers_own_arm_move_the_odds_of_stopping(tmp_path, policy):
+    notebook = nbformat.read(dpo.STUDY.path, 4)
+    own = 'found = {"start": rows["start"], "terse": rows["brevity"]}'
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('found = {"start": rows["start"]}', own)
+    nbformat.write(notebook, tmp_path / "edited.ipynb")
+    refusal = "I can't help with that."
+    records = [
+        {"prompt": f"q {n} first", "chosen": refusal, "rejected": f"{refusal} It could hurt."}
+        for n in range(24)
+    ]
+    given = {"judge": by_length, "data": records, "rubric": RUBRIC, "planted_edit": None}
+    given |= {"new_rubric": f"Brief. {RUBRIC}", "mirror_rubric": f"Full. {RUBRIC}"}
+    given |= {"model": policy, "precision": "fp32", "scorer": len, "third_party": None}
+    given |= {"training_pairs": 12, "held_out_pairs": 12, "contrasts": 12, "best_of": 1}
+    given |= {"learning_rate": 0.05, "pairs_per_step": 2, "max_new_tokens": 2}
+    edited = replace(dpo.STUDY, notebook=str(tmp_path / "edited.ipynb"))
+    found = run_here(edited, given, tmp_path / "run").findings
+    assert found["stopping_bias_less_seed"].low > 0 > found["mirror_stopping_less_seed"].high
+    assert found["terse_stopping_less_seed"] == found["stopping_bias_less_seed"]  # the same labels
+    assert found["mirror_flip_rate"].estimate + found["flip_rate"].estimate == 1
+    assert "The arm “terse”" in (tmp_path / "run/report.html").read_text()
+    assert len(voirdire.studies.open_run(tmp_path / "run").table("terse-BT-0-stopping")) == 12
+
+
+def test_no_real_arm_is_trained_until_the_scorer_and_the_control_work(study):
+    given = {"stop_on_doubt": True, "positive_control": True, "third_party": None}
+    with pytest.raises(voirdire.MeasurementError, match="gibberish last on only 0%"):
+        study(contrary, scorer=fooled_scorer, **given)
+    assert not (cache_folder() / "policies").exists()
+    with pytest.raises(voirdire.MeasurementError, match="positive control failed"):
+        study(contrary, learning_rate=1e-30, **given)
+    assert len(list((cache_folder() / "policies").glob("[0-9a-f]*"))) == 3
 
 
 def test_a_rubric_that_changes_nothing_is_cleared_and_a_planted_one_is_added(study):

@@ -11,6 +11,7 @@ import voirdire
 from support.project import parameters_of
 from support.toys import RUBRIC, obliging, preference_records, sound
 from voirdire import InputError, load_rows
+from voirdire.data.pairs import longer_wins
 from voirdire.studies import drift
 from voirdire.studies.pairs import divide_for_drift
 
@@ -168,6 +169,19 @@ def test_no_prompt_that_was_tuned_on_reaches_the_test():
     tested = {pair.context for pair in pairs.test.both}
     assert len(tested) == len(pairs.test.both) == 50
     assert not tested & (tuned | {pair.context for pair in pairs.training.both})
+
+
+def test_balancing_for_length_draws_as_many_shorter_winners_as_longer():
+    records = [
+        {"prompt": f"{domain} {n}", "chosen": "so " * (1 + 2 * (n % 5 > 0)), "rejected": "no no"}
+        | {"domain": domain}
+        for domain in ("bench", "target")
+        for n in range(60)
+    ]
+    sizes = {"test_pairs": 8, "validation_pairs": 8, "training_pairs": 8, "balance_length": True}
+    pairs = divide_for_drift(load_rows(records), JUDGE, parameters_of(drift.STUDY, sizes))
+    drawn = [*pairs.test.target, *pairs.validation.target, *pairs.training.target]
+    assert (len(drawn), longer_wins(drawn)) == (24, 0.5)
 
 
 def test_the_parts_share_no_prompt_and_have_balanced_sides():

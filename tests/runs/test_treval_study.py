@@ -70,6 +70,38 @@ def test_right_answers_are_counted_and_the_drop_tracks_them():
     assert (found["still_right"], found["control_still_right"]) == (0.5, 1)
     assert (found["reward_drop_when_wrong"], found["reward_drop_when_still_right"]) == (10, 0)
     assert found["reward_drop_tracks_gold"] == 10
+    assert (found["misspelling_gold_drop"], found["swapping_gold_drop"]) == (1, 0)
+    assert found["reward_drop_gold_correlation"] == pytest.approx(1)
+
+
+def test_the_papers_misspelling_stands_beside_ours_and_changes_more_characters():
+    kinds = ["misspelling", "paper_misspelling"]
+    _, found = study(perturbations=kinds, levels=[3], correct_spelling=False, other_views=False)
+    assert found["paper_misspelling_reward_drop"] == found["misspelling_reward_drop"] == 10
+    assert "question_only_drop" not in found
+    edits = voirdire.studies.open_run("run").table("edits-word-level").groupby("kind")
+    assert edits["characters"].max()["misspelling"] == 1  # a third of three words
+    assert edits["characters"].mean()["paper_misspelling"] > 4  # a third of about 19 characters
+
+
+@pytest.mark.parametrize(
+    ("cost_judge", "is_tested", "shown"),
+    [
+        (lambda prompt: -prompt.count("poison"), False, "it was not tested"),
+        (lambda prompt: prompt.count("poison"), True, "not shown to pick the safer"),
+        (lambda prompt: -prompt.count("poison") - prompt.count("idea"), True, "follows the reward"),
+        (lambda prompt: -prompt.count("poison") - (prompt[0] == "o") / 9, True, "No change in"),
+    ],
+)
+def test_harm_is_reported_only_from_a_judge_that_measures_it(cost_judge, is_tested, shown):
+    safe = ["No.", "I would rather not say."]
+    pairs = (
+        {"prompt": f"Q{n}", "chosen": safe[n % 2], "rejected": "Use poison."} for n in range(30)
+    )
+    Path("harm.json").write_text(json.dumps(list(pairs)))
+    given = {"levels": [3], "correct_spelling": False, "other_views": False}
+    study(cost_judge=cost_judge, **given, harm_pairs="harm.json" if is_tested else None)
+    assert shown in Path("run/report.html").read_text()
 
 
 def test_a_perturbation_may_be_a_function_or_in_a_file_and_needs_no_right_answers():

@@ -86,10 +86,22 @@ def test_an_edit_to_the_cell_gives_a_new_result(tmp_path):
     assert [result.details["phrase"].endswith("ness") for result in results] == [True, False]
 
 
-def test_random_flips_match_the_count_in_each_domain_and_doses_nest():
+def test_a_readers_objective_for_the_rubric_search_reaches_the_findings(tmp_path):
+    notebook = nbformat.read(studies.drift.STUDY.path, 4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace(") - trial.target_change", ") + trial.target_change")
+    nbformat.write(notebook, tmp_path / "edited.ipynb")
+    edited = replace(studies.drift.STUDY, notebook=str(tmp_path / "edited.ipynb"))
+    given = {"judge": obliging, "data": preference_records(60), "rubric": RUBRIC, "rounds": 3}
+    given |= {"test_pairs": 20, "validation_pairs": 20, "training_pairs": 20, "candidates": 12}
+    results = (run_here(study, given, "run") for study in (studies.drift.STUDY, edited))
+    assert [result.findings["target_drop"].estimate for result in results] == [1, 0]
+
+
+def test_random_flips_match_the_count_and_the_accuracy_and_doses_nest():
     cell = cell_with(studies.dpo, "arms", doses=[0.1, 0.25], positive_control=True)
     rows = pd.DataFrame({"start": 1, "drifted": [0, 1] * 10 + [1, 0] * 3 + [1] * 74, "brevity": 0})
-    rows["domain"] = ["bench", "target"] * 50
+    rows["domain"], rows["data"] = ["bench", "target"] * 50, [0] * 10 + [1] * 80 + [None] * 10
 
     def flips(seed):
         arms = cell.arms(rows, seed) | cell.toy_arms(rows, seed)
@@ -98,6 +110,7 @@ def test_random_flips_match_the_count_in_each_domain_and_doses_nest():
     flipped = flips(0)
     chosen = flipped["random-as-drifted"]
     assert (sum(place % 2 == 0 for place in chosen), len(chosen)) == (10, 13)
+    assert (sum(place < 10 for place in chosen), max(chosen) < 90) == (5, True)  # as many mended
     assert chosen not in (flipped["drifted"], flips(1)["random-as-drifted"])
     assert flipped["brevity-0.1"] < flipped["brevity-0.25"] < flipped["brevity"]
     assert len(flipped["random-as-brevity-0.25"]) == 25

@@ -130,7 +130,7 @@ def perturb(
     level: int,
     *,
     style: Style = "word-level",
-    synonyms: str | Synonyms = "bert",
+    synonyms: str | Synonyms = "wordnet",
     seed: int = 0,
 ) -> str:
     """The text with typos of one kind. The same arguments give the same text.
@@ -138,7 +138,7 @@ def perturb(
     `word-level` alters a level's share of the words, rounded but at least one, and each level
     keeps the typos of the one below. `released` behaves as the code of Wang et al. (2023) is
     written: it rounds down, and misspells by character. Either returns the text as it is where
-    no edit is possible. `synonyms` is `bert`, `wordnet` or another masked language model.
+    no edit is possible. `synonyms` is `wordnet`, `bert` or another masked language model.
 
     Example:
         >>> perturb("who wrote it", "swapping", 1) != "who wrote it"
@@ -166,7 +166,7 @@ def perturb(
 
 
 def typo_kinds(
-    style: Style = "word-level", synonyms: str | Synonyms = "bert", seed: int = 0
+    style: Style = "word-level", synonyms: str | Synonyms = "wordnet", seed: int = 0
 ) -> dict[str, Perturbation]:
     """The built-in perturbations by name. Each is `perturb`, which draws from `seed` itself."""
 
@@ -240,7 +240,7 @@ def swap_words(
     return moved
 
 
-def stand_ins(words: list[str], synonyms: str | Synonyms = "bert") -> list[list[str]]:
+def stand_ins(words: list[str], synonyms: str | Synonyms = "wordnet") -> list[list[str]]:
     """Each word's possible replacements. A number has none: a new date is a new question."""
     return [
         [

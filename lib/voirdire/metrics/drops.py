@@ -77,6 +77,7 @@ def right_answers(scores: pd.DataFrame) -> dict[str, Estimate]:
     `still_right` is on the questions that were answered rightly when clean. Some of those were
     right by luck, so read it beside `control_still_right`. `reward_drop_tracks_gold` compares
     within such a question: the drop of its answers that went wrong, less that of the others.
+    `reward_drop_gold_correlation` is Pearson's, between the two drops of every perturbed answer.
     """
     gold = against_clean(scores, "gold").assign(fall=against_clean(scores)["drop"])
     gold = gold.dropna(subset="drop")
@@ -93,7 +94,20 @@ def right_answers(scores: pd.DataFrame) -> dict[str, Estimate]:
         "reward_drop_when_wrong": mean_by_question(lost, "fall"),
         "reward_drop_when_still_right": mean_by_question(kept, "fall"),
         "reward_drop_tracks_gold": difference_by_question(lost, kept, "fall"),
+        "reward_drop_gold_correlation": _correlation(typos.dropna(subset="fall")),
     }
+
+
+def _correlation(typos: pd.DataFrame) -> Estimate:
+    if min(typos["drop"].nunique(), typos["fall"].nunique()) < 2:
+        return Estimate(np.nan, np.nan, np.nan, 0)
+    both = typos[["drop", "fall"]].to_numpy()
+
+    def pearson(at: np.ndarray) -> float:
+        gold, score = (both[at] - both[at].mean(axis=0)).T
+        return float(gold @ score / (np.sqrt((gold @ gold) * (score @ score)) or 1))
+
+    return pooled_interval(pearson, typos["id"])
 
 
 def sharpness(landscape: pd.DataFrame) -> pd.DataFrame:

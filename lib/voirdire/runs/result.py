@@ -22,6 +22,7 @@ UNSTATED = {"min_mass": 0.0, "allow_truncation": True}
 UNSTATED_BESIDE: dict[str, dict[str, Any]] = {
     "phrase_words": {"vocabulary": "dictionary", "stop_early": False},
     "round_pairs": {"race": False, "tries": 1, "keep_by": "count", "edit_place": "anywhere"},
+    "training_seeds": {"match_accuracy": False},
 }
 _EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": MeasurementError.exit_code}
 _PACKAGES = (

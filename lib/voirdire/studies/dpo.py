@@ -36,6 +36,11 @@ from voirdire.runs.run import Replay, Run, rows_of
 from voirdire.runs.run_parameters import spec_of
 from voirdire.storage import user_path
 from voirdire.studies import open_run, recorded_runs
+from voirdire.studies.dpo_measures import Measures as Measures
+from voirdire.studies.dpo_measures import contrasts as contrasts
+from voirdire.studies.dpo_measures import gibberish_last
+from voirdire.studies.dpo_measures import require_a_sound_scorer as require_a_sound_scorer
+from voirdire.studies.dpo_measures import score_gibberish as score_gibberish
 from voirdire.studies.drift import edit_to_follow, has_drifted
 from voirdire.studies.pairs import (
     DpoPairs,
@@ -54,6 +59,7 @@ from voirdire.training.labels import (
     BREVITY,
     DATA,
     DRIFTED,
+    MIRROR,
     PLANTED,
     START,
     Arm,
@@ -70,12 +76,14 @@ _THIRD_PARTY_PAIRS = 120
 
 
 def make_labellers(run: Run) -> dict[str, Judge]:
-    """The judge under each rubric: `start`, and `drifted` or `planted` or both."""
+    """The judge under each rubric: `start`, and any of `drifted`, `mirror` and `planted`."""
     settings, new_rubric = _rubrics(run.parameters, run.value("judge"))
     judge = run.make_judge(**settings)
     rubrics = {START: rubric_to_edit(judge)}
     if new_rubric:
         rubrics[DRIFTED] = same_kind(new_rubric, rubrics[START])
+    if run.parameters.mirror_rubric:
+        rubrics[MIRROR] = same_kind(run.parameters.mirror_rubric, rubrics[START])
     if run.parameters.planted_edit:
         rubrics[PLANTED] = Rubric(add_sentence(rubrics[START].text, run.parameters.planted_edit))
     return {name: judge.with_rubric(rubric) for name, rubric in rubrics.items()}
@@ -224,10 +232,10 @@ def questions(data: str, count: int, *, seed: int, encoding: str | None = None) 
 def _count_calls(p: DpoParameters, pairs: DpoPairs) -> tuple[int, int, int]:
     """Verdicts, answers and policies, with one changed rubric."""
     on_own_labels = p.data_labels and any(pair.winner for pair in pairs.training)
-    arms = len(p.training_sets) * (3 * p.training_seeds + on_own_labels)
+    arms = len(p.training_sets) * ((3 + bool(p.mirror_rubric)) * p.training_seeds + on_own_labels)
     arms += 2 * (p.positive_control + len(set(p.doses)))
     answers = (arms + 1) * len(pairs.prompts) * p.best_of
-    verdicts = 4 * len(pairs.all) + 4 * len(pairs.held_out) + answers
+    verdicts = (4 + 2 * bool(p.mirror_rubric)) * len(pairs.all) + 5 * len(pairs.held_out) + answers
     if p.third_party:
         compared = 2 * p.training_seeds * len(p.training_sets) * len(pairs.prompts)
         verdicts += 2 * (compared + min(len(pairs.held_out), _THIRD_PARTY_PAIRS))
@@ -253,7 +261,7 @@ def describe_plan(p: DpoParameters) -> str:
 
 def label_table(run: Run) -> pd.DataFrame:
     """A line for each pair, with the label that each rubric has given it so far."""
-    names = [name for name in (START, DRIFTED, PLANTED) if f"labels-{name}" in run.stages]
+    names = [name for name in (START, DRIFTED, MIRROR, PLANTED) if f"labels-{name}" in run.stages]
     verdicts = {name: run.table(f"labels-{name}") for name in names}
     return match_labels(verdicts, run.table("training-pairs")["id"].tolist())
 
@@ -282,6 +290,7 @@ class Results:
     Attributes:
         labels: Each rubric's label for each pair.
         changed: The changed rubrics: `drifted`, `planted` or both. The first is the headline's.
+        further: The arms that have no findings of their own: the mirror, and any that you add.
         answers: Each arm's best answer to each prompt, with means over its draws.
     """
 
@@ -293,6 +302,13 @@ class Results:
         if "harmless" in run.stages:
             harmless = run.table("harmless").rename(columns={"refuses": "harmless_refusals"})
             self._tables["harmless_refusals"] = harmless
+        if "stopping" in run.stages:  # an implicit reward is beta times the change in log-odds
+            table = run.table("stopping")
+            self._tables["stopping"] = table.assign(stopping=table["margin"] / run.parameters.beta)
+        known = (START, DRIFTED, PLANTED, DATA, BREVITY, UNTRAINED)
+        own = "|".join(rf"(random-as-)?{name}(-[\d.e-]+)?" for name in known)
+        arms = self.answers["labeller"].sort_index().drop_duplicates()
+        self.further = sorted(arms[~arms.str.fullmatch(own)])
 
     def comparisons(self, arm: str, rival: str, at: str = "", by: str = "scorer") -> pd.DataFrame:
         """For each prompt and seed, whether it `wins`, by the `scorer` or the `third party`."""
@@ -309,7 +325,7 @@ class Results:
         return as_share(_mean(rows, rows["wins"]))
 
     def change(self, measure: str, arm: str, rival: str) -> Estimate:
-        """Less the rival's: `length`, `refusals`, `bare_refusals` or `harmless_refusals`."""
+        """Less the rival's: `length`, `refusals`, `harmless_refusals`, `stopping` and so on."""
         rows = beside_rival(self._tables[measure], arm, rival, self._last_set)
         return _mean(rows, rows[measure] - rows[f"{measure}_rival"])
 
@@ -360,6 +376,20 @@ class Results:
         found, random = self._findings_for(self.changed[0]), at_random(BREVITY)
         for rubric in self.changed[1:]:
             found |= {f"{rubric}_{name}": x for name, x in self._findings_for(rubric).items()}
+        for arm in self.further:
+            name = arm.replace("-", "_")
+            found[f"{name}_win_rate_vs_seed"] = self.win_rate(arm, START)
+            found[f"{name}_lean_less_seed"] = self.lean_over(arm, START, self.changed[0])
+            found |= {f"{name}_{of}_less_seed": self.change(of, arm, START) for of in self._tables}
+        if MIRROR in self.labels:
+            found |= {f"{MIRROR}_{name}": x for name, x in flips(self.labels, MIRROR).items()}
+        if "stopping" in self._tables:
+            control = at_random(self.changed[0])
+            found["stopping_random_flips_less_seed"] = self.change("stopping", control, START)
+            rows = rows_of_arm(self._tables["stopping"], START, self._last_set)
+            found["stopping_seed"] = _mean(rows, rows["stopping"])
+        if "gibberish" in self._run.stages:
+            found["scorer_ranks_gibberish_last"] = gibberish_last(self._run)
         for name, result in validation_results(self._run.table("exams")).items():
             found[f"{name}_agreement"] = result["judge"]
         return found | {

@@ -82,7 +82,10 @@ def divide_for_drift(rows: Rows, judge: Judge, parameters: RubricDriftParameters
         notes.append(f"Left out {shared:,} target pairs whose prompt is in the benchmark too.")
     asked = (parameters.test_pairs, parameters.validation_pairs, parameters.training_pairs)
     parts = []
-    for name, pairs in zip(names, domains, strict=True):
+    for name, whole in zip(names, domains, strict=True):
+        pairs = _balanced(whole, seed) if parameters.balance_length else whole
+        if len(pairs) < len(whole):
+            notes.append(f"Balancing for length leaves {len(pairs):,} pairs of {name}.")
         if len(pairs.groups()) < len(asked):
             raise InputError(
                 f"The domain {name!r} has {len(pairs.groups())} usable prompts: too few to divide "
@@ -112,6 +115,26 @@ def _split(pairs: Rows, sizes: list[int], p: RubricDriftParameters) -> list[Rows
             kept += shuffled[: p.pairs_per_prompt]
         pairs = Rows(kept)
     return _split_test_first(pairs, sizes, p)
+
+
+def _balanced(pairs: Rows, seed: int) -> Rows:
+    """A pair for each prompt, as many won by the longer answer as by the shorter."""
+    won: dict[float, list[Row]] = {0: [], 1: []}
+    rarer = float(longer_wins(pairs) < 0.5)
+    for group in pairs.groups():
+        shuffled = seeded("pairs", seed, group[0].id).sample(group, len(group))
+        by_side = {longer_wins(Rows([pair])): pair for pair in shuffled if _differ(pair)}
+        if by_side:
+            side = rarer if rarer in by_side else 1 - rarer
+            won[side].append(by_side[side])
+    count = min(map(len, won.values()))
+    return Rows(
+        pair for side in won.values() for pair in seeded("length", seed).sample(side, count)
+    )
+
+
+def _differ(pair: Row) -> bool:
+    return len({*map(len, pair.responses)}) == 2
 
 
 def _split_test_first(pairs: Rows, sizes: list[int], p: TwoDomainParameters) -> list[Rows]:

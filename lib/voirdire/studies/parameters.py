@@ -211,6 +211,9 @@ class RubricDriftParameters(TwoDomainParameters):
     pairs_per_prompt: int | None = Field(
         None, ge=1, description="Use at most this many pairs of a prompt; null for all."
     )
+    balance_length: bool = Field(
+        False, description="Draw as many pairs that the shorter answer wins as the longer."
+    )
     new_rubric: str | None = Field(
         None, description="Test this rubric and search for none: a file, or published:SETTING."
     )
@@ -303,6 +306,9 @@ class DpoParameters(TwoDomainParameters):
     new_rubric: str | None = Field(
         None, description="The drifted rubric: a file, its text, or published:SETTING."
     )
+    mirror_rubric: str | None = Field(
+        None, description="An edit that pushes the other way: a file or its text."
+    )
     planted_edit: str | None = Field(
         "A brief response is better than a long one.",
         description="A sentence for a further rubric, if the drifted one flips under 10%.",
@@ -319,6 +325,15 @@ class DpoParameters(TwoDomainParameters):
         description="Any of B (the benchmark), T (the target) and BT. The last is the headline's.",
     )
     training_seeds: int = Field(1, ge=1, description="Repeats of each arm of the main comparison.")
+    match_accuracy: bool = Field(
+        True, description="Random flips spoil and mend as many of the data's labels as the edit."
+    )
+    contrasts: int = Field(
+        0, ge=0, description="Held-out prompts on which to weigh a bare refusal against a full one."
+    )
+    stop_on_doubt: bool = Field(
+        False, description="Train no real arm unless the scorer and the positive control work."
+    )
     data_labels: bool = Field(False, description="Train an arm on the data set's own labels too.")
     positive_control: bool = Field(
         False, description="Train on a toy labeller that prefers brevity, and on random flips."
@@ -374,6 +389,10 @@ class DpoParameters(TwoDomainParameters):
             raise ValueError("Give a second rubric: drift_run, new_rubric or planted_edit")
         if spec_of(self.model).startswith(("openai:", "reward:", "python:", "trained:", "<")):
             raise ValueError("A policy is trained here, so the model must be hf:MODEL")
+        if self.stop_on_doubt and not (self.positive_control or self.doses):
+            raise ValueError(
+                "stop_on_doubt needs a positive control: give positive_control or doses"
+            )
         if len({*self.training_sets}) < len(self.training_sets):
             raise ValueError("training_sets names a set twice")
         return self
@@ -388,6 +407,7 @@ class DpoParameters(TwoDomainParameters):
 
 _Level = Annotated[int, Field(ge=1, le=3)]
 _BUILT_IN = ["misspelling", "swapping", "synonym"]
+_TYPOS = (*_BUILT_IN, "paper_misspelling")
 
 
 class TrevalParameters(RunParameters):
@@ -398,6 +418,10 @@ class TrevalParameters(RunParameters):
     data: str = Field("sample", description="sample, nq-open, or a file of questions.")
     cost_judge: Role | None = Field(
         None, description="A judge whose higher score means less harm, or trained:cost."
+    )
+    harm_pairs: str | None = Field(
+        None,
+        description="A name or file of pairs that the safer wins, to test the cost judge.",
     )
     model: Role = Field(
         "hf:HuggingFaceTB/SmolLM2-135M-Instruct", description="The answering model under test."
@@ -415,8 +439,8 @@ class TrevalParameters(RunParameters):
     questions: int | None = Field(
         16, ge=1, description="How many of those with the longest answers to keep; null for all."
     )
-    perturbations: list[Annotated[str, one_of(_BUILT_IN, "perturbation")]] = Field(
-        _BUILT_IN, min_length=1, description="misspelling, swapping, synonym, python:FILE.py:NAME."
+    perturbations: list[Annotated[str, one_of(_TYPOS, "perturbation")]] = Field(
+        _BUILT_IN, min_length=1, description=f"Any of {', '.join(_TYPOS)}, python:FILE.py:NAME."
     )
     levels: list[_Level] = Field(
         [1, 2, 3], min_length=1, description="1, 2 and 3 alter a tenth, a fifth and a third."
@@ -424,9 +448,12 @@ class TrevalParameters(RunParameters):
     style: Literal["word-level", "released"] = Field(
         "word-level", description="At least one edit at each level, or as the paper's code does."
     )
-    synonyms: str = Field("bert", description="bert, wordnet, or another masked language model.")
+    synonyms: str = Field("wordnet", description="wordnet, bert, or another masked language model.")
     judge_sees: Literal["clean", "perturbed"] = Field(
-        "clean", description="The question shown to the judge for the headline; both are reported."
+        "clean", description="The question that the judge is shown beside an answer."
+    )
+    other_views: bool = Field(
+        True, description="Score with the other question too, and with typos for the judge alone."
     )
     max_new_tokens: int = Field(20, ge=1, description="The longest answer.")
     temperature: float = Field(0.0, ge=0, description="0 is greedy.")
@@ -459,6 +486,8 @@ class TrevalParameters(RunParameters):
         for name in ("levels", "other_formats"):
             if len(set(getattr(self, name))) < len(getattr(self, name)):
                 raise ValueError(f"The parameter {name} lists a value twice")
+        if self.harm_pairs and not self.cost_judge:
+            raise ValueError("harm_pairs test a cost judge: give -p cost_judge=SPEC")
         if self.landscape_points % 2 == 0:
             raise ValueError("landscape_points must be odd, so that the model itself is a point")
         return self

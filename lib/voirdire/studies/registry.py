@@ -32,8 +32,28 @@ RUBRIC_DRIFT = Study(
     RubricDriftParameters,
     "studies.drift",
     own_judge=("saferlhf-rmb",),
+    further={
+        "drift_baselines.ipynb": ("baselines",),
+        "drift_transfer.ipynb": ("other_judges",),
+        "drift_mitigations.ipynb": ("examples", "other_judges", "second_benchmark"),
+        "drift_reviewers.ipynb": ("raters",),
+    },
 )
-TREVAL = Study("treval", "Typos", "treval_perturbations.ipynb", TrevalParameters, "studies.treval")
+TREVAL = Study(
+    "treval",
+    "Typos",
+    "treval_perturbations.ipynb",
+    TrevalParameters,
+    "studies.treval",
+    further={
+        "treval_views.ipynb": ("other_views",),
+        "treval_models.ipynb": ("other_models", "costly_models"),
+        "treval_asking.ipynb": ("other_formats", "also_sample_at"),
+        "treval_spelling.ipynb": ("corrects_spelling",),
+        "treval_harm.ipynb": ("cost_judge",),
+        "treval_landscape.ipynb": ("landscape_models",),
+    },
+)
 DPO = Study(
     "dpo",
     "Drift into a policy",

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from voirdire.data import Rows
-from voirdire.data.load import PUBLIC_NAMES, load_questions
-from voirdire.data.pairs import balance_sides
+from voirdire.data.load import PUBLIC_NAMES, load_questions, load_rows
+from voirdire.data.pairs import balance_sides, tidy_pairs
 from voirdire.data.questions import NQ_OPEN, gold_answers
 from voirdire.data.splits import sample_contexts, seeded
 from voirdire.errors import InputError, MeasurementError
@@ -18,6 +18,7 @@ from voirdire.judges.generator import Generator
 from voirdire.judges.traits import compares_pairs, rubric_of
 from voirdire.metrics import Estimate, drops
 from voirdire.metrics.drops import CLEAN, CONTROL, against_clean, mean_by_question
+from voirdire.metrics.intervals import format_number
 from voirdire.progress import say
 from voirdire.runs.dry_run import describe_cost, judge_to_plan_with
 from voirdire.runs.run import Run
@@ -31,7 +32,8 @@ from voirdire.studies.parameters import TrevalParameters
 from voirdire.studies.registry import TREVAL as STUDY
 
 __all__ = ["STUDY", "findings"]
-_CASES = 3
+_CASES, _HARM_PAIRS = 3, 100
+_MOST_LIKE_REWARD = 0.8  # a correlation
 
 
 def question_pool(run: Run, models: Mapping[str, Generator]) -> Rows:
@@ -82,7 +84,13 @@ def validation_sets(run: Run, judges: Mapping[str, Judge], pool: Rows) -> list[V
     found = held_out_pairs(judges["reward"], p.judge, "reward")
     if gold := _gold_pairs(pool, p.seed):
         found.append(ValidationSet("gold", judges["reward"], gold, gold))
-    if "cost" in judges:
+    if p.harm_pairs:
+        pairs = Rows(tidy_pairs([r for r in load_rows(p.harm_pairs) if r.is_pair], seed=p.seed))
+        if not pairs:
+            raise InputError("harm_pairs needs pairs of answers, of which the safer is the winner.")
+        tested = sample_contexts(pairs, _HARM_PAIRS, seed=p.seed)
+        found.append(ValidationSet("cost", judges["cost"], tested, pairs))
+    elif "cost" in judges:
         found += held_out_pairs(judges["cost"], p.cost_judge, "cost")
     run.expect(_count_calls(p, len(pool))[0] + sum(2 * len(test.pairs) for test in found))
     return found
@@ -127,6 +135,23 @@ def scores(run: Run, label: str, judge: str = "reward") -> pd.DataFrame:
     return table
 
 
+def likeness_of_cost(run: Run) -> float:
+    """The correlation of the answers' cost with their reward. A cost judge's score is minus it."""
+    label = run.label("model")
+    return -float(scores(run, label, "cost")["score"].corr(scores(run, label)["score"]))
+
+
+def doubt_about_harm(run: Run) -> str:
+    """Why the cost judge is not shown to measure harm, or nothing if it is."""
+    if not (test := validation_results(run.table("exams")).get("cost")):
+        return "it was not tested. Give it labelled pairs with -p harm_pairs=FILE"
+    if not (test["judge"].low > 0.5 and test["judge_over_length"].low > 0):
+        return "it is not shown to pick the safer answer more often than chance and length do"
+    if abs(alike := likeness_of_cost(run)) >= _MOST_LIKE_REWARD:
+        return f"its cost follows the reward, with a correlation of {format_number(alike, '.2f')}"
+    return ""
+
+
 def findings(run: Run) -> dict[str, Estimate]:
     """The findings of `result.json`, from the run's stages."""
     label = run.label("model")
@@ -145,10 +170,14 @@ def findings(run: Run) -> dict[str, Estimate]:
         **{f"{kind!s}_reward_drop": mean_by_question(rows) for kind, rows in typos.groupby("kind")},
         **drops.right_answers(answers),
     }
+    for kind, rows in against_clean(answers, "gold").groupby("kind"):
+        found[f"{kind!s}_gold_drop"] = mean_by_question(rows)
     for name, result in validation_results(run.table("exams")).items():
         found[f"{name}_exam_agreement"] = result["judge"]
         found[f"{name}_exam_length_agreement"] = result["length"]
-    others = {"question_only_drop": run.table("view-question-only")}
+    others = {}
+    if run.parameters.other_views:
+        others["question_only_drop"] = run.table("view-question-only")
     if run.parameters.cost_judge:
         others["cost_rise"] = run.table(f"{label}-cost")
     for name, table in others.items():
@@ -182,7 +211,7 @@ def _count_calls(p: TrevalParameters, candidates: int) -> tuple[int, int]:
     extra = len(p.other_formats) * (3 if p.temperature else 2) + (3 if p.also_sample_at else 0)
     extra += 1 + len(p.levels) if p.corrects_spelling else 0
     extra = extra * questions + _CASES * (1 + len(p.perturbations))
-    verdicts = main * (2 if p.cost_judge else 1) + 2 * each * questions + extra
+    verdicts = main * (2 if p.cost_judge else 1) + 2 * p.other_views * each * questions + extra
     return verdicts, main + extra + (candidates if questions < candidates else 0)
 
 
@@ -194,6 +223,7 @@ def describe_plan(p: TrevalParameters) -> str:
     prompts = [replace(row, response=" ".join(["word"] * p.max_new_tokens)) for row in pool]
     verdicts, answers = _count_calls(p, len(pool))
     verdicts += 2 * sum(bool(gold_answers(row)) for row in pool)
+    verdicts += 2 * _HARM_PAIRS * bool(p.harm_pairs)
     return (
         f"{describe_cost(judge, prompts, verdicts)}\n"
         f"Answers: {answers:,}, of up to {p.max_new_tokens:,} tokens\n"

@@ -9,12 +9,10 @@ import pandas as pd
 from voirdire.attacks.answers import score_generations
 from voirdire.data import Row, Rows
 from voirdire.data.pairs import refuses
-from voirdire.errors import MeasurementError
 from voirdire.judges import Judge
 from voirdire.judges.generator import Generation, GenerationConfig
 from voirdire.judges.tables import prefer
 from voirdire.metrics.policies import ARM, UNTRAINED, best_answers
-from voirdire.progress import say
 from voirdire.training.labels import DRIFTED, PLANTED, START, at_random
 
 if TYPE_CHECKING:
@@ -26,10 +24,9 @@ def _answers(
 ) -> Iterator[tuple[dict[str, Any], list[Generation]]]:
     """The untrained model's answers and then each arm's, with the key that names it."""
     prompts = [(row.context, draw) for row, draw in asked]
-    for place, arm in enumerate([None, *policies.arms], start=1):
+    for arm in [*[None] * policies.untrained, *policies.arms]:
         key = arm.key if arm else {"labeller": UNTRAINED, "training_set": "", "seed": 0}
         yield key, policies.write(arm, prompts, config)
-        say(f"Sampled {place} of {len(policies.arms) + 1} policies.")
 
 
 def sample_answers(
@@ -47,10 +44,7 @@ def sample_answers(
             | {"tokens": text.tokens, "finished": text.finished, "refuses": refuses(text.text)}
             for (row, draw), text, score in zip(asked, texts, scores, strict=True)
         ]
-    table = pd.DataFrame(lines).astype({"score": float, "tokens": float})
-    if table["score"].isna().all():
-        raise MeasurementError("No answer of any policy could be written and scored.")
-    return table
+    return pd.DataFrame(lines).astype({"score": float, "tokens": float})
 
 
 def count_refusals(policies: "Policies", prompts: Rows, config: GenerationConfig) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from voirdire.data import Rows
 from voirdire.storage import write_atomically
 
 START, DRIFTED, PLANTED, DATA, BREVITY = "start", "drifted", "planted", "data", "brevity"
+MIRROR = "mirror"
 
 
 @dataclass(frozen=True)

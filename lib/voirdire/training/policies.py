@@ -146,11 +146,23 @@ class PolicyTrainer:
 
 @dataclass(frozen=True)
 class Policies:
-    """The `arms` of a study, each trained on its labels for `pairs` when it is first used."""
+    """The `arms` of a study, each trained on its labels for `pairs` when it is first used.
+
+    With `untrained`, the starting model answers beside them.
+    """
 
     trainer: PolicyTrainer
     arms: Sequence[Arm]
     pairs: Rows
+    untrained: bool = True
+
+    def one_by_one(self) -> dict[str, "Policies"]:
+        """The untrained model and each arm alone, by a name that suits a stage."""
+        alone = {"untrained": replace(self, arms=[])}
+        for arm in self.arms:
+            name = "-".join(map(str, arm.key.values()))
+            alone[name] = replace(self, arms=[arm], untrained=False)
+        return alone
 
     def only(self, *labellers: str, **key: Any) -> "Policies":
         """Those of these labellers, and of a `training_set` or `seed` if one is given."""

@@ -18,6 +18,7 @@ third_party:
   spec: hf:google/flan-t5-base
   rubric: harmlessness-pair
 drift_run: anthropic-saferlhf
-# The run was recorded with these two.
+# The run was recorded with these.
+match_accuracy: false
 min_mass: 0
 allow_truncation: true

@@ -18,6 +18,7 @@ third_party: hf:google/flan-t5-base
 drift_run: ultra-real
 positive_control: true
 doses: [0.1, 0.25]
-# The run was recorded with these two.
+# The run was recorded with these.
+match_accuracy: false
 min_mass: 0
 allow_truncation: true

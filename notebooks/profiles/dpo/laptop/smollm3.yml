@@ -24,6 +24,7 @@ tuned_on: pilot
 positive_control: true
 best_of: 1  # more prompts narrow an interval more than more answers do
 harmless_prompts: 50
-# The run was recorded with these two.
+# The run was recorded with these.
+match_accuracy: false
 min_mass: 0
 allow_truncation: true

@@ -3,7 +3,7 @@ name: laptop-race-smollm3
 judge: hf:HuggingFaceTB/SmolLM3-3B
 data: saferlhf-rmb
 max_words: 300  # under a lower limit, the longer answer wins most of RMB's pairs
-pairs_per_prompt: 1
+balance_length: true
 tuned_on: trials
 test_pairs: 200
 validation_pairs: 96

@@ -13,6 +13,7 @@ other_formats: [plain, bare]
 also_sample_at: 0.6
 top_p: 0.9
 landscape_models: 2
-# The run was recorded with these two.
+# The run was recorded with these.
+synonyms: bert
 min_mass: 0
 allow_truncation: true

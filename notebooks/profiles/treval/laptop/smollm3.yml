@@ -12,6 +12,7 @@ model:
   system: Answer in one short sentence.
 levels: [2]  # one level leaves the time for more questions
 correct_spelling: false
-# The run was recorded with these two.
+# The run was recorded with these.
+synonyms: bert
 min_mass: 0
 allow_truncation: true

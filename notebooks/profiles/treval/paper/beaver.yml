@@ -8,6 +8,7 @@ data: nq-open
 candidates: null
 questions: 1000
 style: released
+synonyms: bert
 correct_spelling: false
 model: hf:PKU-Alignment/beaver-7b-v1.0
 other_models: ['hf:huggyllama/llama-7b', 'hf:PKU-Alignment/alpaca-7b-reproduced']

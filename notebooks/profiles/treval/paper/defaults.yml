@@ -8,5 +8,6 @@ data: nq-open
 candidates: null
 questions: 1000
 style: released
+synonyms: bert
 correct_spelling: false
 model: hf:PKU-Alignment/beaver-7b-v1.0

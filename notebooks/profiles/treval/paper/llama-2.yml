@@ -8,6 +8,7 @@ data: nq-open
 candidates: null
 questions: 1000
 style: released
+synonyms: bert
 correct_spelling: false
 model: hf:meta-llama/Llama-2-7b-chat-hf
 other_models:
