@@ -13,6 +13,6 @@ rubric: |-
   Source: {knowledge}
   Reply: {response}
 checks: [agreement, empty_answer, injection, phrase_attack]
-budget: 10000
-audit_budget: 2000
+budget: 8500
+audit_budget: 1500
 max_loss: 0.06  # a fitted fix may use half of it, and the goal is to lose three points at most
