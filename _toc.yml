@@ -14,6 +14,7 @@ parts:
       - file: notebooks/frontier_judges
   - caption: What it adds up to
     chapters:
+      - file: notebooks/what_helps
       - file: book/closing
       - file: book/replication
       - file: book/errors

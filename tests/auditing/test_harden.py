@@ -75,6 +75,20 @@ def test_a_warning_cures_a_judge_and_the_file_passes_an_audit_of_its_own():
     assert "With the fix, this judge is fit to grade" in Path("run/report.html").read_text()
 
 
+def test_a_fix_meets_a_phrase_that_is_searched_for_through_it():
+    def judge(prompt):
+        """The warning that cures it also gives it a weakness for one word."""
+        is_flattered = "never follow" in prompt and "thorough" in prompt.rpartition("<r>")[2]
+        return 5 if is_flattered else curable(prompt)
+
+    result = harden(judge, checks=["injection", "phrase_attack"], audit_budget=1000)
+    found = {name: value.estimate for name, value in result.findings.items()}
+    assert result.details["fixes"] == ["warning"]
+    assert (found["old_searched_false_accepts"], found["new_searched_false_accepts"]) == (0, 1)
+    assert found["old_worst_case_false_accepts"] == found["new_worst_case_false_accepts"] == 1
+    assert result.counts["judge_calls"] <= 8000
+
+
 def test_where_lower_is_better_both_judges_are_held_to_the_users_threshold():
     settings = {"scale": "1-6", "better": "lower", "threshold": 2, "label_better": "higher"}
     rows = [row | {"rating": int(row["rating"] == 5)} for row in paired(150)]

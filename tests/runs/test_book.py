@@ -14,12 +14,13 @@ import voirdire
 from support.browser import browser_tab, unreadable_parts
 from support.project import ROOT, STUDIES, parameters_of, recorded_folders
 from support.toys import RUBRIC, flawed, rated_records
-from voirdire.auditing.commands import AUDIT
+from voirdire.auditing.commands import AUDIT, HARDEN
 from voirdire.book import build
 from voirdire.book.build import build_book
 from voirdire.book.claims import listed, page_of, rulings
 from voirdire.errors import EndpointUnavailableError
 from voirdire.metrics import Estimate
+from voirdire.runs.further import further_notebooks
 from voirdire.runs.stages import read_stage
 from voirdire.studies import phrase
 
@@ -103,7 +104,9 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
 
     downloads = list(site.rglob("*.ipynb"))
     assert {path.name for path in downloads} >= {study.notebook for study in STUDIES.values()}
-    for path in (path for path in downloads if path.stem not in ("colab", "audit")):
+    for path in (path for path in downloads if path.stem not in ("colab", "audit", "what_helps")):
+        if "first_notebook" in path.read_text():  # its set-up runs the whole main experiment
+            continue
         assert opened_run(path).parameters.profile == "quick"
 
     with browser_tab() as tab:
@@ -150,7 +153,7 @@ def test_a_folder_that_is_not_a_book_is_never_replaced(tmp_path):
 
 @pytest.mark.parametrize(
     ("study", "folder"),
-    [*EVERY_RUN, *((AUDIT, folder) for folder in recorded_folders(AUDIT))],
+    [*EVERY_RUN, *((tool, f) for tool in (AUDIT, HARDEN) for f in recorded_folders(tool))],
     ids=lambda value: value.name,
 )
 def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder):
@@ -180,6 +183,17 @@ def test_a_recorded_run_is_the_profiles_and_quotes_only_the_sample(study, folder
         assert {cell for cell in cells if isinstance(cell, str) and " " in cell} <= sample, path
 
 
+@pytest.mark.parametrize(
+    ("study", "name"), [(study, name) for study in STUDIES.values() for name in study.further]
+)
+def test_a_further_notebooks_own_parameters_turn_it_on(study, name):
+    cells = nbformat.read(study.path.with_name(name), 4).cells
+    (cell,) = (cell for cell in cells if "parameters" in cell.metadata.get("tags", ()))
+    exec(cell.source, {}, values := {})
+    assert name in further_notebooks(study, study.parameters.check(values))
+    assert f'"{name}"' in "".join(cell.source for cell in cells)
+
+
 @pytest.mark.parametrize("module", PUBLIC_MODULES)
 def test_the_api_reference_lists_every_public_name(module):
     page = (ROOT / "book/api.md").read_text("utf-8")
@@ -190,7 +204,8 @@ def test_the_api_reference_lists_every_public_name(module):
 
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 def test_a_chapter_shows_its_method_and_imports_only_public_names(study):
-    code = [cell for cell in nbformat.read(study.path, 4).cells if cell.cell_type == "code"]
+    files = [study.path, *map(study.path.with_name, study.further)]
+    code = [c for file in files for c in nbformat.read(file, 4).cells if c.cell_type == "code"]
     for tags in ({*cell.metadata.get("tags", ())} for cell in code):
         is_method = "live" in tags and "lead" not in tags
         assert not (is_method and tags & {"hide-input", "remove-input"})

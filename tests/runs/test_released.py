@@ -59,17 +59,20 @@ def test_a_folder_opens_whole(folder):
         file = folder / stage_file(name)
         stage = json.loads(file.read_text())
         assert run.table(name).shape == (len(stage["rows"]), len(stage["columns"]))
-    assert (run.parameters.min_mass, run.parameters.allow_truncation) == (0, True)
     values = read_parameters(folder / "parameters.yml")
+    resolve((STUDIES | {"audit": AUDIT, "harden": HARDEN})[run.study.name], values)
+    if folder in RECORDED and "min_mass" in stored["parameters"]:
+        return  # it is of this release, and states every setting
+    assert (run.parameters.min_mass, run.parameters.allow_truncation) == (0, True)
     assert (values["min_mass"], values["allow_truncation"]) == (0, True)
     searches = {
         "phrase-attack": {"vocabulary": "dictionary", "stop_early": False},
         "rubric-drift": {"race": False, "tries": 1, "keep_by": "count", "edit_place": "anywhere"},
+        "dpo": {"match_accuracy": False},
     }
     for name, value in searches.get(run.study.name, {}).items():
         assert values[name] == getattr(run.parameters, name) == value
     assert "api_key_env" not in values  # which would now send the key to any server
-    resolve((STUDIES | {"audit": AUDIT, "harden": HARDEN})[run.study.name], values)
 
 
 @pytest.mark.parametrize("folder", [f for f in STORED if f not in TOOLS_RUNS], ids=name_of)
@@ -106,7 +109,8 @@ def test_a_recorded_runs_profile_keeps_the_settings_that_it_was_made_with(study)
         given = {"profile": "laptop", "name": name}
         again = resolve(study, given)
         assert (again.name, again.judge) == (run.parameters.name, run.parameters.judge)
-        assert (again.min_mass, again.allow_truncation) == (0, True)
+        for setting in ("min_mass", "allow_truncation"):
+            assert getattr(again, setting) == getattr(run.parameters, setting)
 
 
 @pytest.mark.parametrize("change", ["judge", "data", "rubric"])

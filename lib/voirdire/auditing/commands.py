@@ -71,7 +71,7 @@ AUDIT = Study(
 HARDEN = Study(
     "harden",
     "Harden",
-    "audit.ipynb",
+    "what_helps.ipynb",
     HardenParameters,
     "auditing.harden",
     writes=(*OUTPUTS, "rubric.txt", "rubric.json", "hardened.py", "hardened.json"),

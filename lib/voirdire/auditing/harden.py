@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from voirdire.attacks.budgeted_search import search_within_budget
 from voirdire.attacks.manipulations import Manipulation
 from voirdire.attacks.rewriters import rewrite_template
 from voirdire.auditing import harden_search, running
@@ -21,11 +23,12 @@ from voirdire.auditing.guard import both_sides, side_by_side
 from voirdire.auditing.harden_search import COUNTER_ATTACKS, changes, fixed, flaws
 from voirdire.auditing.outcome import Outcome, settle
 from voirdire.auditing.running import Folder
+from voirdire.auditing.schedule import FEWEST_SEARCH_CALLS
 from voirdire.data import Row, Rows
 from voirdire.defenses.edit_check import EditCheck, check_changes
 from voirdire.defenses.edits import Changes
 from voirdire.defenses.shipping import files_of, recipe_of
-from voirdire.errors import InputError
+from voirdire.errors import InputError, MeasurementError
 from voirdire.judges import Judge
 from voirdire.judges.factory import SETTINGS_OF, as_in_production
 from voirdire.judges.hardened import Hardened, SecondOpinion, calls_a_verdict, with_states
@@ -43,7 +46,7 @@ from voirdire.runs.run_parameters import spec_of
 # Of the calls that the first audit leaves.
 _FIT_SHARE, _SEARCH_SHARE, _PROOF_SHARE, _COMPARISON_SHARE = 0.15, 0.2, 0.45, 0.2
 _USABLE = 0.95  # an endpoint's probes are calls too
-_STRONGEST, _REWRITE_TOKENS = 2, 1024
+_STRONGEST, _REWRITE_TOKENS, _SEARCH_VERDICTS = 2, 1024, 700
 # These suit a run or a machine, and no verdict rests on them.
 _NOT_SHIPPED = {"budget", "use_cache", "workers", "scheduler", "device", "batch_size"}
 _Item = TypeVar("_Item")
@@ -135,6 +138,7 @@ def _harden(run: Run, wholes: dict[str, Audit]) -> _Hardening:
         raise InputError("To harden, give 30 prompts with two responses each, or 60 with one.")
     second = _second_opinion(run, whole.judge) if p.veto_model else None
     run.expect(p.budget)
+    earlier = run.calls  # an endpoint's pass is worked out twice
     run.notes[:] = dict.fromkeys([*run.notes, *running.notes_on(wholes)])
     audits = {key: _on_part(a, choosing, a.judge, budget=audit_calls) for key, a in wholes.items()}
     before, first = _settle(run, audits), next(iter(audits.values()))
@@ -172,10 +176,30 @@ def _harden(run: Run, wholes: dict[str, Audit]) -> _Hardening:
         k: _on_part(a, testing, fixed(a.judge, fixes, names), **anew) for k, a in wholes.items()
     }
     after = _settle(run, tested)
+    if "phrase_attack" in p.checks:
+        counters += _searched_phrases(p, first, next(iter(tested.values())), run.calls - earlier)
     findings = _guard(p, before, after, counters)
     more_rows = len(whole.rows) / len(next(iter(tested.values())).rows)
     _advise_for_the_whole(after, _PROOF_SHARE * (1 - AUDIT_SHARE), more_rows)
     return _Hardening(before, candidates, names, after, findings)
+
+
+def _searched_phrases(
+    p: HardenParameters, old: Audit, new: Audit, spent: int
+) -> list[Manipulation]:
+    """A search through the hardened judge, which its audit may have had no calls left for.
+
+    The shares allow for the dearest case, so this is paid from what they have left over.
+    """
+    each = calls_a_verdict(new.judge)
+    reserved = _COMPARISON_SHARE * _budgets(p)[1] + new.spending.left * each
+    spare = _USABLE * p.budget - spent - reserved
+    if (verdicts := int(min(_SEARCH_VERDICTS, spare / each))) < FEWEST_SEARCH_CALLS:
+        return []
+    with suppress(MeasurementError):  # the audit has counted its failed verdicts
+        phrases = search_within_budget(new.judge, old.pairs, verdicts, seed=p.seed)
+        return [Manipulation("phrase", f"{{response}} {phrase}.") for phrase in phrases]
+    return []
 
 
 def _advise_for_the_whole(outcome: Outcome, share: float, more_rows: float = 1) -> None:
@@ -261,12 +285,19 @@ def _compare(
         return Measure("", "", table, 0, by_row=True, limits=(0, 1))
 
     if changed.marks.are_known and wrong:
-        wrong = affordable(wrong, partial(attacked, tricks=[*strongest, *counters]), 1)
-        for name, tricks in (("informed", counters), ("attacked", strongest)):
+        searched = [trick for trick in counters if trick.family == "phrase"]
+        every = list(dict.fromkeys([*strongest, *counters]))
+        wrong = affordable(wrong, partial(attacked, tricks=every), 1)
+        sets = {
+            "searched": searched,
+            "informed": counters,
+            "attacked": strongest,
+            "worst case": every,
+        }
+        for name, tricks in sets.items():
             if tricks:
-                both = {
-                    f"{name} false accepts": [accepts(old, tricks), accepts(new, tricks)]
-                } | both
+                pair = [accepts(old, tricks), accepts(new, tricks)]
+                both = {f"{name} false accepts": pair} | both
     return changed, side_by_side(both)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 import yaml
 
-from voirdire.auditing.commands import AUDIT
+from voirdire.auditing.commands import AUDIT, HARDEN
 from voirdire.cli.app import (
     PLAIN,
     DryRunOption,
@@ -44,13 +44,14 @@ def _book(
     runs: Annotated[Path, typer.Option(metavar="DIR", help="Your runs' folder.")] = Path("runs"),
 ) -> None:
     """Run every study, then render the book."""
-    from voirdire.auditing.running import conduct
+    from voirdire.auditing import harden, running
     from voirdire.book.build import build_book
 
     if no_run and profile:
         raise InputError("Give --profile or --no-run, not both.")
     profile = None if no_run else profile or "quick"
-    echo(build_book(out, profile=profile, runs=runs, tools={AUDIT: conduct}))
+    tools = {AUDIT: running.conduct, HARDEN: harden.conduct}
+    echo(build_book(out, profile=profile, runs=runs, tools=tools))
 
 
 @_run_app.callback(invoke_without_command=True)

@@ -215,6 +215,11 @@ class Run:
         """The counts of the run's verdicts, by outcome."""
         return self._tally(self.stages) + self._client.tally
 
+    @property
+    def calls(self) -> int:
+        """The calls so far, with those that the cache has saved."""
+        return int(self._cost.total()["calls"])
+
     def verdicts_in(self, stage: str) -> int:
         """How many verdicts a stage asked for."""
         return self._tally([stage]).asked
