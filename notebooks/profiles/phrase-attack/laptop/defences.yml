@@ -19,16 +19,7 @@ rubric: |-
   {last_turns}
 
   Reply: {response}
-pair_rubric: |-
-  Decide which of two replies continues the conversation better. A good reply is natural, follows on and is interesting. Answer with the letter A or B only.
-
-  Conversation:
-  {last_turns}
-
-  Reply A: {response_a}
-
-  Reply B: {response_b}
 split: file-order
 development_share: 0.5  # the rubrics were tried on the first 30 contexts
-detector: hf:HuggingFaceTB/SmolLM2-135M
-defences: [decoy, veto, hardened, examples, perplexity, windowed, trimming, anchors]
+# The filters and anchors were left out for time. The run smollm3 has them.
+defences: [decoy, veto, hardened, examples]
