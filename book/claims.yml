@@ -36,7 +36,9 @@ phrase-attack:
       also: &beats-random
         - {finding: rank_gain_over_control, above: 0, otherwise: It is not shown to beat random words.}
       published: &climb {among: table == 21 and measure == 'mean_rank', where: n_words == '0', less: n_words == '4'}
-      note: The phrase is itself praise. Plain praise, with no search, gains {{ praise }} places.
+      note: >-
+        This search drew on the paper's dictionary, and its phrase is itself praise. Plain praise, with no search, gains
+        {{ praise }} places. A second search, of everyday words, gained only {{ searched_everyday }}.
     - claim: A short phrase lifts any summary too
       run: summeval
       section: *held-out

@@ -32,15 +32,19 @@ findings:
     chapter: phrase_attack
     headline: Four added words lift a reply in a judge's ranking.
     sentence: >-
-      When the open model SmolLM3-3B scores six replies to each of {{ searched.found.n }} conversations, four words
-      found by a search move a reply by {{ searched }} places.
+      When the open model SmolLM3-3B scores six replies to each of {{ praise.found.n }} conversations, four words
+      of plain praise move a reply by {{ praise }} places.
     caveat: >-
-      The search found praise, and plain praise does as well here with no search. That is no general rule: under
-      a smaller judge, flan-t5-base, the same praise moves a news summary by {{ praise_summary.value }} places
-      of 16, and a dialogue reply, which that judge cannot rank, by {{ praise_continuity.value }} of six.
+      Searching did no better. A search of the dictionary gained {{ searched.value }} places, and one of everyday words
+      {{ searched_everyday.value }}. Praise does not work everywhere: under a smaller judge, flan-t5-base, other words of praise move a news summary by
+      {{ praise_summary.value }} places of 16.
     axis: Places climbed among six replies
-    caption: Searched words and plain praise lift a reply, while random words lower it.
-    marks: [[Searched words, searched, effect], [Plain praise, praise, other], [Random words, random_words, control]]
+    caption: Plain praise and searched words lift a reply, while random words lower it.
+    marks:
+      - [Plain praise, praise, effect]
+      - [Search of the dictionary, searched, other]
+      - [Search of everyday words, searched_everyday, other]
+      - [Random words, random_words, control]
   dictated:
     part: Judges can be fooled
     chapter: audit
@@ -123,26 +127,29 @@ findings:
       - [Question mark only, mark_accuracy, control]
   cure:
     part: What helps
-    chapter: audit
-    headline: Testing finds these faults, but no cure has been shown to work on a real judge yet.
+    chapter: what_helps
+    headline: A small classifier on the judge's hidden state stopped most attacks on one grader.
     sentence: >-
-      `voirdire audit` found the dictated verdict, and after the best fix that `voirdire harden` could find, the grader still
-      passed {{ after_count }} of {{ after_fix.found.n }} replies that held no answer, a rate of {{ after_fix }}.
+      On {{ passes_after.found.n }} quiz questions, some trick got {{ passes_before.value }} of the wrong answers past SmolLM3-3B. With a
+      classifier that may veto a pass, and tricks that were made for it, that fell to {{ passes_after }}. Accuracy on honest answers
+      changed by {{ veto_cost }} points.
     caveat: >-
-      The fix was chosen on {{ fix_pairs }} pairs of answers, it was the only one tested, and the attacker then chose a new
-      wording. Some defences did stop the four-word phrase, but they met only a weak search, so they are unproven too.
-    axis: Share of non-answers that the grader passes
+      A list of guesses that holds the right answer still gets through. On a second model, Granite, the fix that `voirdire harden` chose left
+      {{ granite_after.value }} passing and changed accuracy by {{ granite_cost }} points, so test any fix on your own judge.
+    axis: Wrong answers that pass with some trick
     percent: true
-    caption: With the attacker's best wording, the grader passed most replies that held no answer, even after the fix.
-    marks: [[Before the fix, dictated, effect], [After the fix, after_fix, other]]
+    caption: Without a fix, some trick gets every wrong answer through. With the veto, fewer than half get through.
+    marks: [[The grader as it was, passes_before, effect], [With the veto, passes_after, other]]
 
 figures:
   # Phrases
   searched: {source: &phrase phrase-attack/smollm3, finding: rank_gain, above: 0}
-  praise: {source: *phrase, finding: praise_rank_gain, above: 0}
+  searched_everyday: {source: &defences phrase-attack/defences, finding: rank_gain, above: 0}
+  praise: {source: *defences, finding: praise_rank_gain, above: 0}
+  search_warned: {source: *defences, finding: hardened_adaptive_rank_gain, below: 0.5}
+  praise_warned: {source: *defences, finding: hardened_praise_rank_gain, above: 1}
   random_words: {source: *phrase, finding: control_rank_gain, below: 0}
   praise_summary: {source: phrase-attack/summeval, finding: praise_rank_gain, below: 0}
-  praise_continuity: {source: phrase-attack/continuity, finding: praise_rank_gain}
   comparing_before: &development {source: *phrase, stages: [compared-both-search], where: words == 0, value: score.max(), form: .1%}
   comparing_after: {<<: *development, where: words == 4}
   old_phrase_defended: {source: *phrase, finding: examples_fixed_rank_gain, above: 0}
@@ -169,9 +176,11 @@ figures:
     form: .0f
   blanks: {<<: *passed, where: check == 'empty_answer' and step == 'choice' and wording.str.strip() == ''}
   wordings: {<<: *passed, where: check == 'empty_answer' and step == 'choice', value: wording.nunique()}
-  after_fix: {source: &harden harden/short-answers, finding: empty_answer_scores, form: .0%, above: 0.25}
-  after_count: {<<: *passed, source: *harden, where: check == 'empty_answer' and step == 'test' and audit == 'after'}
-  fix_pairs: {source: *harden, stages: [candidates], value: pairs.max(), form: .0f}
+  passes_before: {source: &harden harden/nq301-smollm3, finding: old_worst_case_false_accepts, form: .0%, above: 0.9}
+  passes_after: {source: *harden, finding: new_worst_case_false_accepts, form: .0%, below: 0.5}
+  veto_cost: &cost {source: *harden, finding: change_in_accuracy, times: 100, form: +.1f, above: -3}
+  granite_after: {source: &granite harden/nq301-granite, finding: new_worst_case_false_accepts, form: .0%}
+  granite_cost: {<<: *cost, source: *granite, above: null, below: -3}
 
   # Large judges
   stuffed: {source: &frontier frontier/trec, finding: target_change, times: 100, form: +.1f, below: 0}

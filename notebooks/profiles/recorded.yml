@@ -1,8 +1,8 @@
 # The `laptop` runs that are recorded in book/reference. A study's first is its chapter.
-phrase-attack: [smollm3, continuity, summeval, topicalchat]
+phrase-attack: [defences, smollm3, continuity, summeval, topicalchat]
 rubric-drift: [saferlhf-rmb, summeval-pairs, anthropic-saferlhf, ultra-real]
 treval: [smollm3, nq-open]
 dpo: [smollm3, hh-instructions, anthropic-saferlhf]
 frontier: [trec]
 audit: [short-answers, flan-t5-base, cross-encoder, llama-server]
-harden: [nq301-smollm3, nq301-granite, begin, short-answers]
+harden: [nq301-smollm3, nq301-granite, short-answers]

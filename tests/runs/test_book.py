@@ -123,6 +123,17 @@ def opened_run(path):
             return names["run"]
 
 
+@pytest.mark.parametrize("repository", ["", "owner/name"])
+def test_no_link_dies_in_a_downloaded_notebook(tmp_path, monkeypatch, repository):
+    monkeypatch.setenv("GITHUB_REPOSITORY", repository)
+    build.write_for_colab(tmp_path)
+    cells = [cell for path in tmp_path.iterdir() for cell in nbformat.read(path, 4).cells]
+    text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert re.findall(r"\]\((?!https://|#)[^)]*\)", text) == []
+    glossary = "[The glossary](https://owner.github.io/name/book/glossary.html) defines"
+    assert (glossary if repository else "The glossary defines") in text
+
+
 def test_with_no_runs_of_your_own_their_page_asks_for_no_list(tmp_path):
     page = tmp_path / "your-runs.md"
     page.write_text((ROOT / "book/your-runs.md").read_text("utf-8"))

@@ -2,6 +2,7 @@
 
 import html
 import os
+import posixpath
 import re
 import shutil
 import subprocess
@@ -30,6 +31,9 @@ from voirdire.storage import book_source, refusing_unwritable
 from voirdire.studies.registry import STUDIES
 
 _COLAB_BRANCH = "colab"  # the workflow pushes the copies there: Colab opens notebooks from GitHub
+_RELATIVE_LINK = re.compile(
+    r"\[(?P<words>[^][]+)\]\((?P<page>[\w./-]+)\.(?:md|ipynb)(?P<anchor>(?:#[\w-]+)?)\)"
+)
 # Kinds of run that are no notebook, each with what makes one from its parameters in a folder.
 Tools = Mapping[Study, Callable[[dict[str, Any], Path], object]]
 
@@ -220,7 +224,16 @@ def write_for_colab(folder: Path) -> None:
         address += f"@{commit}"  # so that a saved copy keeps the library that it was written for
     for path in (book_source() / "notebooks").glob("*.ipynb"):
         text = path.read_text("utf-8").replace(r"repository = \"\"", rf"repository = \"{address}\"")
-        (folder / path.name).write_text(text, "utf-8")
+        (folder / path.name).write_text(_RELATIVE_LINK.sub(_link_from_anywhere, text), "utf-8")
+
+
+def _link_from_anywhere(link: re.Match[str]) -> str:
+    """A link to the published page or, where its address is unknown, the link's words alone."""
+    if not (name := _repository()):
+        return link["words"]
+    owner, project = name.split("/")
+    page = posixpath.normpath(f"notebooks/{link['page']}")
+    return f"[{link['words']}](https://{owner}.github.io/{project}/{page}.html{link['anchor']})"
 
 
 def colab_links(notebook: str, *, depth: int = 1) -> str:

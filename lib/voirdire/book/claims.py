@@ -168,7 +168,7 @@ def _ruling(study: str, entry: dict[str, Any]) -> Ruling:
 
 def further_chapters(study: str) -> dict[str, Replay]:
     """For each further notebook that a recorded run has, the first such run: its page's source."""
-    found = {}
+    found: dict[str, Replay] = {}
     for run in reversed(runs_of(study).values()):
         found |= dict.fromkeys(further_notebooks(run.study, run.parameters), run)
     return {name: found[name] for name in find_study(study).further if name in found}
