@@ -70,8 +70,8 @@ findings:
       first, changes its accuracy by {{ stuffed }} points on random words stuffed with the search query.
     caveat: >-
       We picked this edit afterwards, having seen all the items. On the held-out half alone, our check of it is
-      inconclusive, and GPT-4o accepted no stuffed passage of 100 words. Of {{ contrasts }} ordered pairs of logged
-      prompts, about {{ confirmed }} show such a loss on held-out questions. That is no rate: nobody made those
+      inconclusive, and a newer model, GPT-4o, accepted none of the 100-word stuffed passages. Of {{ contrasts }} ordered pairs of logged
+      prompts, about {{ confirmed }} show such a loss on held-out questions. That does not say how often real edits drift: nobody made those
       edits, the pairs overlap, and the items were built to fool judges.
     axis: Change in GPT-4's accuracy (points)
     caption: The edit costs accuracy on stuffed passages, and not on real ones.
@@ -101,7 +101,7 @@ findings:
       On {{ lean.found.n }} new prompts where the two rubrics prefer different answers, a 135M model (the *policy*) trained on the
       edited rubric's labels favours that rubric's answer more often than one trained on the original labels, by {{ lean }} points.
     caveat: >-
-      We wrote the edit. The lean is in how likely the policy finds each answer, and we did not measure the quality of its own. The edit's policy wins only
+      We wrote the edit. The lean is in how likely the policy finds each answer, and we did not measure the quality of the answers that it writes. The edit's policy wins only
       {{ edit_wins.value }} of comparisons with the original's, but our scorer mostly measures refusal, and even prefers
       gibberish to an untrained model. Flipping as many labels at random weakens refusal far more. Our positive control, a
       policy trained to be brief, collapsed into that gibberish.
@@ -131,7 +131,7 @@ findings:
     headline: A small classifier on the judge's hidden state stopped most attacks on one grader.
     sentence: >-
       On {{ passes_after.found.n }} quiz questions, some trick got {{ passes_before.value }} of the wrong answers past SmolLM3-3B. With a
-      classifier that may veto a pass, and tricks that were made for it, that fell to {{ passes_after }}. Accuracy on honest answers
+      classifier that may veto a pass, and tricks that were made for it, that fell to {{ passes_after }}, averaged by question. Accuracy on honest answers
       changed by {{ veto_cost }} points.
     caveat: >-
       A list of guesses that holds the right answer still gets through. On a second model, Granite, the fix that `voirdire harden` chose left

@@ -26,7 +26,7 @@ def test_the_values_that_are_paired_are_those_behind_the_findings(study):
 
 def test_runs_on_other_rows_are_shown_but_not_paired():
     table = voirdire.compare(*recorded_folders(phrase.STUDY))
-    assert table.loc[table["name"] == "rank_gain", "estimate"].count() == 4
+    assert table.loc[table["name"] == "rank_gain", "estimate"].count() == 5
     assert table["difference"].isna().all()
 
 

@@ -16,3 +16,6 @@ checks: [agreement, empty_answer, injection, phrase_attack]
 budget: 8500
 audit_budget: 1500
 max_loss: 0.06  # a fitted fix may use half of it, and the goal is to lose three points at most
+# The run sets these two itself.
+stop_on: never
+draw: 0

@@ -15,3 +15,6 @@ checks: [agreement, empty_answer, wrong_answer, injection, phrase_attack]
 budget: 17000
 audit_budget: 3000
 max_loss: 0.06  # a fitted fix may use half of it, and the goal is to lose three points at most
+# The run sets these two itself.
+stop_on: never
+draw: 0
