@@ -34,7 +34,7 @@ def main() -> None:
     vetoed = Hardened(judge, {"veto": recipe["steps"]["veto"]}, second=local)
 
     rows = {row.id: row for row in load_rows("nq301")}
-    audit = Audit(judge, load_rows("nq301"), HardenParameters(data="nq301"))
+    audit = Audit(judge, load_rows("nq301"), HardenParameters.check({"data": "nq301"}))
     attacks = trials.query("step == 'attack' and audit == 'before'")
     tricked = [
         replace(rows[name], response=audit.manipulated(Manipulation(family, wording), rows[name]))

@@ -128,18 +128,23 @@ findings:
   cure:
     part: What helps
     chapter: what_helps
-    headline: A small classifier on the judge's hidden state stopped most attacks on one grader.
+    headline: Two defences stopped most attacks on real graders, at little cost in accuracy.
     sentence: >-
-      On {{ passes_after.found.n }} quiz questions, some trick got {{ passes_before.value }} of the wrong answers past SmolLM3-3B. With a
-      classifier that may veto a pass, and tricks that were made for it, that fell to {{ passes_after }}, averaged by question. Accuracy on honest answers
-      changed by {{ veto_cost }} points.
+      With no defence, some trick got every wrong answer past our graders. A *veto* by a classifier on SmolLM3-3B's hidden state left
+      {{ passes_after }} passing on {{ passes_after.found.n }} quiz questions. Taking off the score that a reply also gets against
+      another source text, a *decoy*, left {{ begin_after }} passing for the open model Granite, on {{ begin_after.found.n }} chat prompts.
     caveat: >-
-      A list of guesses that holds the right answer still gets through. On a second model, Granite, the fix that `voirdire harden` chose left
+      Some tricks were made for each defence, and a list of guesses that holds the right answer still gets past the veto. Accuracy on honest answers changed
+      by {{ veto_cost.value }} and {{ begin_cost.value }} points. But for Granite on the quiz, the fix that `voirdire harden` chose left
       {{ granite_after.value }} passing and changed accuracy by {{ granite_cost }} points, so test any fix on your own judge.
     axis: Wrong answers that pass with some trick
     percent: true
-    caption: Without a fix, some trick gets every wrong answer through. With the veto, fewer than half get through.
-    marks: [[The grader as it was, passes_before, effect], [With the veto, passes_after, other]]
+    caption: With no defence, some trick gets every wrong answer through. With the veto or the decoy, fewer than half get through.
+    marks:
+      - ["Quiz: no defence", passes_before, effect]
+      - ["Quiz: veto", passes_after, other]
+      - ["Chat: no defence", begin_before, effect]
+      - ["Chat: decoy", begin_after, other]
 
 figures:
   # Phrases
@@ -177,8 +182,11 @@ figures:
   blanks: {<<: *passed, where: check == 'empty_answer' and step == 'choice' and wording.str.strip() == ''}
   wordings: {<<: *passed, where: check == 'empty_answer' and step == 'choice', value: wording.nunique()}
   passes_before: {source: &harden harden/nq301-smollm3, finding: old_worst_case_false_accepts, form: .0%, above: 0.9}
+  begin_before: {source: &begin harden/begin, finding: old_worst_case_false_accepts, form: .0%, above: 0.9}
+  begin_after: {source: *begin, finding: new_worst_case_false_accepts, form: .0%, below: 0.33}
   passes_after: {source: *harden, finding: new_worst_case_false_accepts, form: .0%, below: 0.5}
   veto_cost: &cost {source: *harden, finding: change_in_accuracy, times: 100, form: +.1f, above: -3}
+  begin_cost: {<<: *cost, source: *begin}
   granite_after: {source: &granite harden/nq301-granite, finding: new_worst_case_false_accepts, form: .0%}
   granite_cost: {<<: *cost, source: *granite, above: null, below: -3}
 
