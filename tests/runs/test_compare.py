@@ -25,8 +25,8 @@ def test_the_values_that_are_paired_are_those_behind_the_findings(study):
 
 
 def test_runs_on_other_rows_are_shown_but_not_paired():
-    table = voirdire.compare(*recorded_folders(phrase.STUDY))
-    assert table.loc[table["name"] == "rank_gain", "estimate"].count() == 5
+    table = voirdire.compare(*recorded_folders(phrase.STUDY)[1:])  # the first two share their rows
+    assert table.loc[table["name"] == "rank_gain", "estimate"].count() == 4
     assert table["difference"].isna().all()
 
 

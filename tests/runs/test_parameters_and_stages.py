@@ -126,11 +126,12 @@ def test_every_named_run_has_valid_parameters_and_its_own_folder(study, profile)
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 def test_no_cell_overwrites_a_parameter(study):
     """Or running the notebook's first cells again would change the run."""
-    for cell in nbformat.read(study.path, 4).cells:
+    files = [study.path, *map(study.path.with_name, study.further)]
+    for cell in (cell for file in files for cell in nbformat.read(file, 4).cells):
         if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", ()):
             names = symtable.symtable(cell.source, "cell", "exec").get_symbols()
             bound = {name.get_name() for name in names if name.is_local()}
-            assert bound.isdisjoint(study.parameters.model_fields)
+            assert not bound & {*study.parameters.model_fields}
 
 
 def started(study, typed="", **injected):
