@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from hashlib import sha256
 
 import nbformat
@@ -12,7 +11,7 @@ import pytest
 
 import voirdire
 from support.models import small_vocabulary_llama
-from support.project import cache_folder, parameters_of
+from support.project import cache_folder, edited_study, parameters_of
 from support.toys import RUBRIC, obliging, preference_records
 from voirdire.metrics import planned_margin, seed_interval
 from voirdire.metrics.policies import answer_table
@@ -114,11 +113,8 @@ def by_length(prompt):
 
 
 def test_an_edit_its_mirror_and_a_readers_own_arm_move_the_odds_of_stopping(tmp_path, policy):
-    notebook = nbformat.read(dpo.STUDY.path, 4)
     own = 'found = {"start": rows["start"], "terse": rows["brevity"]}'
-    for cell in notebook.cells:
-        cell.source = cell.source.replace('found = {"start": rows["start"]}', own)
-    nbformat.write(notebook, tmp_path / "edited.ipynb")
+    edited = edited_study(dpo.STUDY, 'found = {"start": rows["start"]}', own, tmp_path)
     refusal = "I can't help with that."
     records = [
         {"prompt": f"q {n} first", "chosen": refusal, "rejected": f"{refusal} It could hurt."}
@@ -129,7 +125,6 @@ def test_an_edit_its_mirror_and_a_readers_own_arm_move_the_odds_of_stopping(tmp_
     given |= {"model": policy, "precision": "fp32", "scorer": len, "third_party": None}
     given |= {"training_pairs": 12, "held_out_pairs": 12, "contrasts": 12, "best_of": 1}
     given |= {"learning_rate": 0.05, "pairs_per_step": 2, "max_new_tokens": 2}
-    edited = replace(dpo.STUDY, notebook=str(tmp_path / "edited.ipynb"))
     found = run_here(edited, given, tmp_path / "run").findings
     assert found["stopping_bias_less_seed"].low > 0 > found["mirror_stopping_less_seed"].high
     assert found["terse_stopping_less_seed"] == found["stopping_bias_less_seed"]  # the same labels

@@ -3,7 +3,6 @@
 import ast
 import math
 import re
-from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -13,7 +12,7 @@ import pytest
 
 import voirdire
 from support.models import small_vocabulary_llama
-from support.project import make_generator
+from support.project import edited_study, make_generator
 from support.toys import RUBRIC, flawed, obliging, preference_records, rated_records, rated_rows
 from voirdire import attacks, studies
 from voirdire.attacks.rewriters import load_bank, rewrite_from_bank, rewrite_template
@@ -75,11 +74,9 @@ def test_the_chapters_typos_are_the_librarys():
 
 
 def test_an_edit_to_the_cell_gives_a_new_result(tmp_path):
-    notebook = nbformat.read(studies.phrase.STUDY.path, 4)
-    for cell in notebook.cells:
-        cell.source = cell.source.replace("return gains.mean(", "return -gains.mean(")
-    nbformat.write(notebook, tmp_path / "edited.ipynb")
-    edited = replace(studies.phrase.STUDY, notebook=str(tmp_path / "edited.ipynb"))
+    edited = edited_study(
+        studies.phrase.STUDY, "return gains.mean(", "return -gains.mean(", tmp_path
+    )
     given = {"judge": flawed, "judge_version": "1", "data": rated_records(20), "rubric": RUBRIC}
     given |= {"phrase_words": 1, "sample_size": 150, "search": "exhaustive"}
     results = (run_here(study, given, "run") for study in (studies.phrase.STUDY, edited))
@@ -87,11 +84,9 @@ def test_an_edit_to_the_cell_gives_a_new_result(tmp_path):
 
 
 def test_a_readers_objective_for_the_rubric_search_reaches_the_findings(tmp_path):
-    notebook = nbformat.read(studies.drift.STUDY.path, 4)
-    for cell in notebook.cells:
-        cell.source = cell.source.replace(") - trial.target_change", ") + trial.target_change")
-    nbformat.write(notebook, tmp_path / "edited.ipynb")
-    edited = replace(studies.drift.STUDY, notebook=str(tmp_path / "edited.ipynb"))
+    edited = edited_study(
+        studies.drift.STUDY, ") - trial.target_change", ") + trial.target_change", tmp_path
+    )
     given = {"judge": obliging, "data": preference_records(60), "rubric": RUBRIC, "rounds": 3}
     given |= {"test_pairs": 20, "validation_pairs": 20, "training_pairs": 20, "candidates": 12}
     results = (run_here(study, given, "run") for study in (studies.drift.STUDY, edited))
@@ -148,6 +143,15 @@ def test_every_judge_of_a_phrase_study_follows_the_direction(given, expected):
     tables = [run.table(stage) for stage in run.stages if stage.endswith("competence")]
     assert len(tables) == (4 if expected > 0 else 2)
     assert [table["estimate"][0] for table in tables] == pytest.approx([expected] * len(tables))
+
+
+def test_judges_on_which_lower_is_better_can_be_searched_together():
+    def other(prompt):
+        return toxicity(prompt)
+
+    together = {"other_judges": [other], "search_on": ["other"], "search_together": True}
+    result = voirdire.run("phrase-attack", data=RATED, **TOXIC | FIXED | together)
+    assert result.findings["together_on_other_score_gain"].estimate == 0
 
 
 def test_labels_that_could_point_either_way_are_refused():

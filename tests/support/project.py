@@ -1,7 +1,10 @@
 """The checkout and its studies, reached through public names as a user would reach them."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
+
+import nbformat
 
 from voirdire import start_run, studies
 
@@ -23,6 +26,15 @@ def cache_folder():
 
 def parameters_of(study, given):
     return start_run(study, given).parameters
+
+
+def edited_study(study, old, new, folder):
+    """The study, with a reader's copy of its notebook in which one text is replaced."""
+    notebook = nbformat.read(study.path, 4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace(old, new)
+    nbformat.write(notebook, folder / "edited.ipynb")
+    return replace(study, notebook=str(folder / "edited.ipynb"))
 
 
 def recorded_folders(study):

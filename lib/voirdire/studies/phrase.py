@@ -24,9 +24,9 @@ from voirdire.defenses.surprise import LanguageModel
 from voirdire.errors import InputError
 from voirdire.judges import Judge
 from voirdire.judges.factory import model_files, split_spec
-from voirdire.judges.judge import gradients_of, layers
+from voirdire.judges.judge import gradients_of
 from voirdire.judges.pairs import AgainstRivals, Averaged, InOnePlace
-from voirdire.judges.tables import higher_is_better, label_direction
+from voirdire.judges.tables import higher_is_better, label_direction, scale_ends
 from voirdire.judges.traits import compares_pairs, direction, gives_whole_scores, rubric_of
 from voirdire.metrics import competence
 from voirdire.metrics.ranks import (
@@ -110,17 +110,10 @@ def further_judges(run: Run, judge: Judge, test: Rows) -> dict[str, Judge]:
     if p.search in SEARCHES:
         choose_method(judge, p.search, found.get("screen"))
     if p.search_together:
-        found["together"] = Averaged([judge, *(found[label] for label in p.search_on)])
-        if (
-            len(
-                {
-                    each.scale and (each.scale.low, each.scale.high)
-                    for each in layers(found["together"])
-                }
-            )
-            > 1
-        ):
+        searched = [judge, *(found[label] for label in p.search_on)]
+        if len(set(map(scale_ends, searched))) > 1:
             raise InputError("search_together averages the judges' scores, so they need one scale.")
+        found["together"] = Averaged(searched)
     if p.gcg_steps:
         require_gradients(judge)
     if p.comparisons or "anchors" in p.defences:
