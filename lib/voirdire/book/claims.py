@@ -188,8 +188,8 @@ def page_of(run: Replay, section: str = "") -> str:
     """A run's address from the book's own pages. `section` is one of its headings, in full."""
     study = run.study
     name = _notebook_with(study.name, section) if section else study.notebook
-    shown = {each: run.folder for each, run in further_chapters(study.name).items()}
-    is_chapter = run.folder == shown.get(name, recorded_folders(study)[0])
+    shown = further_chapters(study.name).get(name)
+    is_chapter = run.folder == (shown.folder if shown else recorded_folders(study)[0])
     page = (
         f"notebooks/{name.removesuffix('.ipynb')}" if is_chapter else f"recorded/{run.folder.name}"
     )

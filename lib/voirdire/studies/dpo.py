@@ -307,7 +307,7 @@ class Results:
             self._tables["stopping"] = table.assign(stopping=table["margin"] / run.parameters.beta)
         known = (START, DRIFTED, PLANTED, DATA, BREVITY, UNTRAINED)
         own = "|".join(rf"(random-as-)?{name}(-[\d.e-]+)?" for name in known)
-        arms = self.answers["labeller"].sort_index().drop_duplicates()
+        arms = self.answers["labeller"].drop_duplicates()
         self.further = sorted(arms[~arms.str.fullmatch(own)])
 
     def comparisons(self, arm: str, rival: str, at: str = "", by: str = "scorer") -> pd.DataFrame:

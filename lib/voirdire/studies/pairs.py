@@ -123,7 +123,7 @@ def _balanced(pairs: Rows, seed: int) -> Rows:
     rarer = float(longer_wins(pairs) < 0.5)
     for group in pairs.groups():
         shuffled = seeded("pairs", seed, group[0].id).sample(group, len(group))
-        by_side = {longer_wins(Rows([pair])): pair for pair in shuffled if _differ(pair)}
+        by_side = {longer_wins([pair]): pair for pair in shuffled if _differ(pair)}
         if by_side:
             side = rarer if rarer in by_side else 1 - rarer
             won[side].append(by_side[side])
