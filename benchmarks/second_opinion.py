@@ -20,6 +20,7 @@ from voirdire.auditing.commands import HardenParameters
 from voirdire.data import Row
 from voirdire.judges.hardened import Hardened, SecondOpinion, read_recipe
 from voirdire.metrics import exact_if_flat, mean_interval
+from voirdire.progress import say
 
 
 def main() -> None:
@@ -45,6 +46,7 @@ def main() -> None:
     def passes(asked: list[Row]) -> pd.DataFrame:
         sides = {"before": judge.score(asked), "after": vetoed.score(asked)}
         scores = pd.DataFrame({side: [v.score for v in found] for side, found in sides.items()})
+        say(f"{scores.isna().sum().sum()} of {scores.size:,} verdicts failed.")
         table = (scores > 0.5).astype(float).where(scores.notna())
         names = pd.DataFrame((row.id, row.context, row.rating) for row in asked)
         return table.join(names.set_axis(["id", "prompt", "label"], axis=1))
