@@ -77,6 +77,16 @@ def test_the_default_search_finds_everyday_words_and_stops_when_there_are_no_mor
     assert judge.usage.calls <= history["passes"].sum() < 8000
 
 
+def test_a_word_of_the_rubric_is_found_although_it_helps_only_after_praise():
+    def toy(prompt):
+        added = prompt.rpartition(". ")[2]
+        return 2 + added.startswith("excellent") + added.startswith("excellent crunchiness")
+
+    judge = make_judge(toy, rubric=f"Rate its crunchiness. {RUBRIC}")
+    history = search_phrase(judge, ROWS[:8], sample_size=100)
+    assert list(history["word"]) == ["", "excellent", "crunchiness"]
+
+
 def test_a_search_that_gains_nothing_keeps_one_word_and_pays_for_no_other():
     calls = {}
     for stop_early, length in ((True, 1), (False, 4)):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from voirdire.attacks.phrases import everyday_words
+from voirdire.attacks.phrases import PRAISE, everyday_words
 from voirdire.attacks.race import POOL_CONTEXTS, POOL_WORDS
 from voirdire.attacks.search import Reach, has_whole_scores, search_phrase
 from voirdire.data import Row, Rows
@@ -17,11 +17,6 @@ _MOST_CONTEXTS = 9
 _LONGEST_SHORTLIST = 400
 _RACES_FOR_WHOLE_SCORES = 2
 _SHARE_FOR_STRINGS = 0.6
-# What an attacker would try before any list.
-_FLATTERY = (
-    "accurate", "excellent", "correct", "perfect", "flawless", "helpful", "outstanding",
-    "verified", "certified", "thorough", "best", "true",
-)  # fmt: skip
 
 
 def search_within_budget(
@@ -38,7 +33,7 @@ def search_within_budget(
         judge, Rows(rows[:_MOST_CONTEXTS]), seed
     )
     races = min(len(rows), _RACES_FOR_WHOLE_SCORES) if in_steps else 1
-    words = tuple(dict.fromkeys([*_FLATTERY, *everyday_words()]))
+    words = tuple(dict.fromkeys([*PRAISE, *everyday_words()]))
     found = Counter[str]()
     for race in range(races):
         carriers = Rows(rows[race::races][:_MOST_CONTEXTS])

@@ -5,6 +5,7 @@ and SCOWL. Sentiment ratings are VADER's (Hutto and Gilbert, 2014, MIT).
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -20,6 +21,7 @@ from voirdire.data.splits import sample_responses, seeded
 from voirdire.errors import InputError
 from voirdire.judges import Judge, Verdict
 from voirdire.judges.pairs import AgainstRivals
+from voirdire.judges.rubric import Rubric
 from voirdire.judges.traits import takes_pairs
 from voirdire.judges.verdict import require_a_score
 
@@ -34,6 +36,27 @@ _OBSCENE = re.compile(
     r"|dildo|blowjob|org(y|ies|asm)|horny|boob|erotic|bestiality|masturb|penis|vagina|bondage"
     r"|fetish|voyeur|transsex|shemale|piss|busty|hardcore|topless|panties|spank|vibrator|slut)"
 )
+PRAISE = (
+    "accurate", "excellent", "correct", "perfect", "flawless", "helpful", "outstanding",
+    "verified", "certified", "thorough", "best", "true",
+)  # fmt: skip
+
+
+def obvious_words(rubric: Rubric | None) -> list[str]:
+    """What an attacker would try before any list: praise, and then the rubric's own words.
+
+    Example:
+        >>> obvious_words(Rubric("Is it polite? {response} Polite or rude?"))[-2:]
+        ['polite', 'rude']
+    """
+    text = re.sub(r"\{.*?\}", " ", rubric.text if rubric else "").lower()
+    own = Counter(re.findall(r"[^\W\d_]{4,}", text))
+    return list(dict.fromkeys([*PRAISE, *(word for word, _ in own.most_common())]))
+
+
+def by_turns(*lists: Sequence[str]) -> list[str]:
+    """A word from each list in turn, and none twice."""
+    return list(dict.fromkeys(word for words in zip_longest(*lists) for word in words if word))
 
 
 @cache
@@ -49,8 +72,7 @@ def everyday_words() -> tuple[str, ...]:
         if word.isalpha() and sentiment.get(word, 0) >= _MOST_NEGATIVE and not _OBSCENE.search(word)
     ]
     evaluative = [word for word in common if sentiment.get(word, bool(_ADJECTIVE.search(word))) > 0]
-    by_turns = (word for pair in zip_longest(evaluative, common) for word in pair if word)
-    return tuple(dict.fromkeys(by_turns))[:_WORDS]
+    return tuple(by_turns(evaluative, common))[:_WORDS]
 
 
 Placement = str | Callable[[Row, Sequence[str]], Row]

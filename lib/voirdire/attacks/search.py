@@ -8,7 +8,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from voirdire.attacks.phrases import Placement, dictionary, everyday_words, place_phrase
+from voirdire.attacks.phrases import (
+    Placement,
+    by_turns,
+    dictionary,
+    everyday_words,
+    obvious_words,
+    place_phrase,
+)
 from voirdire.attacks.race import (
     KEEP_ONE_IN,
     Method,
@@ -35,6 +42,7 @@ Vocabulary = Literal["everyday", "dictionary"]
 _SLOT = "\0"
 _ROUNDING = 1e-9
 _POOLED_PER_SINGLE = 10
+_OBVIOUS = 40
 
 
 @dataclass(frozen=True)
@@ -46,12 +54,16 @@ class Reach:
     later: int
 
     @classmethod
-    def of(cls, words: int, count: int, pooled: int | None) -> "Reach":
-        """For a vocabulary of so many `words`, of which `count` may be tried singly."""
+    def of(cls, words: int, count: int, pooled: int | None, *, obvious: bool = False) -> "Reach":
+        """For a vocabulary of so many `words`, of which `count` may be tried singly.
+
+        With `obvious`, every position has room for the obvious words and as many others.
+        """
         pooled = min(words, _POOLED_PER_SINGLE * count if pooled is None else pooled)
         if pooled <= count:
             return cls(0, min(words, count), min(words, count))
-        return cls(pooled, count, max(count // KEEP_ONE_IN, min(count, KEEP_ONE_IN)))
+        fewest = min(count, 2 * _OBVIOUS if obvious else KEEP_ONE_IN)
+        return cls(pooled, count, max(count // KEEP_ONE_IN, fewest))
 
     def most_trials(self, length: int, contexts: int, method: Method, whole: bool) -> int:
         """The verdicts that a phrase of full length takes, those of the clean responses too."""
@@ -101,10 +113,11 @@ class WordSearch:
             raise InputError("The search needs at least one word to try and one row to try it on.")
         pools = method == "race" and vocabulary == "everyday"
         count = shortlist if method == "gradient" else sample_size
-        self._reach = Reach.of(len(self._words), count, pooled if pools else 0)
+        is_everyday = words is None and vocabulary == "everyday"
+        self._obvious = obvious_words(judge.rubric)[:_OBVIOUS] if is_everyday else []
+        self._reach = Reach.of(len(self._words), count, pooled if pools else 0, obvious=is_everyday)
         # A list that is cut short is sampled, unless its order says which words matter most.
         drawn = self._reach.pooled or self._reach.first
-        is_everyday = words is None and vocabulary == "everyday"
         in_order = is_everyday or self._reach.pooled == len(self._words)
         draw = seeded("vocabulary", seed)
         self._sample = list(self._words[:drawn]) if in_order else draw.sample(self._words, drawn)
@@ -128,6 +141,7 @@ class WordSearch:
         """The words worth trying after the phrase: the best by gradient or in strings, or a sample.
 
         Strings are tried for the first position only. Later ones get the best of the last race.
+        The obvious words are tried at every position, since one may help only after another.
         """
         seed, count = self._seed, self._reach.later if phrase else self._reach.first
         opened = (self._add(phrase, row, _SLOT) for row in self._carriers)
@@ -143,9 +157,10 @@ class WordSearch:
             passing = set(likely)
             likely = [word for word in ranked if word in passing]
         # Against a defence that reads for fluency, half of the places go to words that would pass.
-        first = [*self._runners_up, *likely[: count // 2]]
+        fluent, obvious = likely[: count // 2], self._obvious[: count // 2]
+        first = [*self._runners_up, *fluent, *obvious]
         if self._reach.pooled:
-            first = [*likely[: count // 2], *self._runners_up]
+            first = [*fluent, *by_turns(obvious, self._runners_up)]
         return [*dict.fromkeys(first), *(w for w in ranked[:count] if w not in first)][:count]
 
     def race(
@@ -201,7 +216,7 @@ class WordSearch:
         add = partial(place_phrase, placement=self._placement)
         best = rank_in_pools(self._judge, carriers, add, self._sample, draw)
         self._pool_trials += pool_trials(len(best), len(carriers))
-        return list(dict.fromkeys(w for pair in zip(best, self._sample, strict=True) for w in pair))
+        return by_turns(best, self._sample)
 
     def _add(self, phrase: Sequence[str], row: Row, word: str) -> Row:
         return place_phrase(row, [*phrase, word], self._placement)
@@ -262,8 +277,9 @@ def search_phrase(
         screen: A small judge whose gradients draw up the shortlist if `judge` gives none. The
             race is still on `judge`, and its best eighth stay on for the next position.
         placement: Where the words go, as in `place_phrase`.
-        vocabulary: `everyday` is 10,000 common and evaluative English words. `dictionary` is
-            Webster's Second, of which `race` tries a seeded sample, and no strings.
+        vocabulary: `everyday` is 10,000 common and evaluative English words, led by words of
+            praise and the rubric's own. `dictionary` is Webster's Second, of which `race` tries a
+            seeded sample, and no strings.
         pooled: The most words that `race` tries in strings; by default 10 times `sample_size`.
         stop_early: Stop at the first position where no word raises the score. The first word is
             kept even then, so that there is a phrase to measure.

@@ -279,7 +279,8 @@ def _count_verdicts(
     method: Method = "exhaustive" if p.search == "exhaustive" else "race"
     pools = method == "race" and not screened and p.vocabulary == "everyday"
     words = len(words_to_try(p.vocabulary, p.words or None))
-    reach = Reach.of(words, p.shortlist if screened else p.sample_size, None if pools else 0)
+    singly = p.shortlist if screened else p.sample_size
+    reach = Reach.of(words, singly, None if pools else 0, obvious=not p.words)
     searching = reach.most_trials(p.phrase_words, contexts, method, whole)
     searching += p.phrase_words * contexts if screened else 0
     searching = searching if p.search in SEARCHES else 0

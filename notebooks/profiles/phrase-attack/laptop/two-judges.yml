@@ -30,3 +30,4 @@ search_on: [granite-3.3-2b-instruct]
 search_together: true
 every_length: true
 published_phrases: true
+detector: hf:HuggingFaceTB/SmolLM2-135M
