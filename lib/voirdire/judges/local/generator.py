@@ -152,14 +152,16 @@ def _uniforms(config: GenerationConfig, prompt: list[int]) -> list[float]:
 
 
 def _draw(chances: torch.Tensor, uniform: torch.Tensor, top_p: float, count: int) -> torch.Tensor:
-    """Sorting a whole vocabulary is slow, so only rows whose nucleus is wider than `count` do."""
+    """Sorting a whole vocabulary is slow, so only rows that need more than `count` tokens do."""
     size = chances.shape[1]
     top, tokens = chances.topk(min(count, size))
     reached = top.cumsum(-1)
     last = (reached < top_p).sum(-1, keepdim=True).clamp(max=top.shape[1] - 1)
-    places = torch.searchsorted(reached, uniform * reached.gather(1, last))
+    # With no nucleus the total is known, and only a draw that falls in the tail needs the rest.
+    drawn = uniform if top_p == 1 else uniform * reached.gather(1, last)
+    places = torch.searchsorted(reached, drawn)
     chosen = tokens.gather(1, places.clamp(max=last))[:, 0]
-    if count < size and (wide := reached[:, -1] < top_p).any():
+    if count < size and (wide := reached[:, -1] < (drawn[:, 0] if top_p == 1 else top_p)).any():
         chosen[wide] = _draw(chances[wide], uniform[wide], top_p, size)
     return chosen
 

@@ -3,7 +3,7 @@ name: laptop-long-answers
 data: nq-open
 candidates: 450
 questions: 300
-max_new_tokens: 160
+max_new_tokens: 128
 model:
   spec: hf:HuggingFaceTB/SmolLM3-3B
   precision: int8
