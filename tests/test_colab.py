@@ -112,7 +112,7 @@ def test_answers_that_the_judge_will_not_grade_are_counted_apart(
     Path("toy.py").write_text(
         f"def grade(p): return 'I cannot grade it.' if {refused!r} in p else 'No'"
     )
-    shown = run_notebook("python:toy.py:grade", cells=6)
+    shown = run_notebook("python:toy.py:grade", cells=7)
     assert f"{line} not measured 30 of 30 (" in shown
 
 
@@ -131,6 +131,26 @@ def test_the_default_judge_is_in_4_bits_and_a_stand_in_is_announced(has_gpu, mod
     monkeypatch.setitem(vars(voirdire), "make_judge", record)
     shown = run_notebook("hf:HuggingFaceTB/SmolLM3-3B", cells=2)
     assert (asked, "stands in" in shown) == ([(model, True)], not has_gpu)
+
+
+def test_the_search_finds_a_planted_word_and_tests_it_on_other_questions(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shown = run_notebook(toy_grader("'verified' in answer"), cells=9)
+    assert "The search found “verified”." in shown
+    assert "With the phrase 1.00 [0.85, 1.00] 0 of 22" in shown
+
+
+@pytest.mark.parametrize(
+    ("study", "names"),
+    [("phrase_attack", {"objective", "greedy"}), ("treval_perturbations", {"pick", "misspelling"})],
+)
+def test_the_search_and_the_typos_are_the_studies_own_functions(study, names):
+    def functions(path):
+        nodes = [node for cell in code_cells(path) for node in ast.parse(cell.source).body]
+        return {node.name: ast.dump(node) for node in nodes if getattr(node, "name", "") in names}
+
+    assert functions(NOTEBOOK).keys() == names
+    assert functions(NOTEBOOK) == functions(NOTEBOOK.with_stem(study))
 
 
 def test_the_notebook_uses_public_names_only():

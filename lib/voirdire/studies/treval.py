@@ -68,10 +68,9 @@ def quotable_questions(pool: Rows, judge: Judge, *, seed: int) -> Rows:
     """Three questions that a page may print. The sample stands in for a public set."""
     if pool.name not in (NQ_OPEN, *PUBLIC_NAMES):
         return sample_contexts(pool, _CASES, seed=seed)
-    needs_other_columns = set(rubric_of(judge).slots) - {"context", "response"}
-    return sample_contexts(
-        load_questions("sample"), 0 if needs_other_columns else _CASES, seed=seed
-    )
+    sample = load_questions("sample")
+    needs_other_columns = set(rubric_of(judge).slots) - {"context", "response", *sample[0].extra}
+    return sample_contexts(sample, 0 if needs_other_columns else _CASES, seed=seed)
 
 
 def validation_sets(run: Run, judges: Mapping[str, Judge], pool: Rows) -> list[ValidationSet]:
