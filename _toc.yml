@@ -17,6 +17,7 @@ parts:
       - file: notebooks/what_helps
       - file: book/closing
       - file: book/replication
+      - file: book/at-chance
       - file: book/errors
       - file: book/responsible-use
   - caption: Your judge

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from bs4 import BeautifulSoup
 
 import voirdire
 from support.browser import browser_tab, unreadable_parts
@@ -99,6 +100,9 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
         assert not re.search(r'<img(?![^>]* alt="[^"]{12})(?![^>]*logo)[^>]*_images', text), page
         for target in re.findall(r'<(?:a|img)\b[^>]* (?:href|src)="([^"#:]+)[#"]', text):
             assert (page.parent / target).exists(), (page, target)
+    for study in listed("claims"):
+        words, lines = size_of(site / "notebooks" / f"{STUDIES[study].path.stem}.html")
+        assert 500 < words <= 2000 and 20 < lines <= 200, study
     reference = (site / "book/api.html").read_text()
     assert "phrase_words=" in reference and "–help" not in reference
 
@@ -112,6 +116,15 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
     with browser_tab() as tab:
         pages = [page for page in site.rglob("*.html") if "bd-article" in page.read_text()]
         assert [fault for page in pages for fault in unreadable_parts(tab, page)] == []
+
+
+def size_of(page):
+    """The words, and the lines of code, that a reader sees before opening any fold."""
+    article = BeautifulSoup(page.read_text(), "html.parser").article
+    for folded in article.select("details"):
+        folded.extract()
+    code = [cell.extract().get_text().strip() for cell in article.select(".cell_input")]
+    return len(article.get_text(" ").split()), sum(len(cell.splitlines()) for cell in code)
 
 
 def opened_run(path):

@@ -83,9 +83,12 @@ def run_further(namespace: dict[str, Any]) -> None:
 
 
 def further_notebooks(study: Study, parameters: Any) -> list[str]:
-    """The file names of those that these parameters ask for."""
-    asked = study.further.items()
-    return [name for name, keys in asked if any(getattr(parameters, key) for key in keys)]
+    """The file names of those that these parameters ask for. One that lists none always runs."""
+    return [
+        name
+        for name, keys in study.further.items()
+        if not keys or any(getattr(parameters, key) for key in keys)
+    ]
 
 
 def _run(cell: NotebookNode, names: dict[str, Any], run: Run | None = None) -> list[NotebookNode]:

@@ -33,6 +33,7 @@ RUBRIC_DRIFT = Study(
     "studies.drift",
     own_judge=("saferlhf-rmb",),
     further={
+        "drift_causes.ipynb": (),
         "drift_baselines.ipynb": ("baselines",),
         "drift_transfer.ipynb": ("other_judges",),
         "drift_mitigations.ipynb": ("examples", "other_judges", "second_benchmark"),
@@ -61,6 +62,7 @@ DPO = Study(
     DpoParameters,
     "studies.dpo",
     writes=("labels/*.jsonl",),
+    further={"dpo_answers.ipynb": (), "dpo_power.ipynb": ()},
 )
 FRONTIER = Study(
     "frontier",
