@@ -1,6 +1,7 @@
 """Rewrites of attention and of T5 that are faster and compute the same function."""
 
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 _QUERIES = 32
+_ROWS = 2  # whose keys and values in fp64 still fit in the processor's cache
 
 
 def speed_up_attention(model: Any, *, in_fp64: bool) -> None:
@@ -29,11 +31,16 @@ def _attend(
     module: Any, query: Any, key: Any, value: Any, mask: Any, *, in_fp64: bool, **options: Any
 ) -> tuple[torch.Tensor, None]:
     given, scale = query.dtype, options.get("scaling")
+    is_plain = options.get("position_bias") is None and not options.get("dropout")
+    is_plain &= mask is None or mask.shape[1] == 1
+    if in_fp64 and is_plain and query.shape[2] == 1 and len(query) > _ROWS:
+        masks = repeat(None) if mask is None else mask.expand(len(query), -1, -1, -1).split(_ROWS)
+        parts = zip(query.split(_ROWS), key.split(_ROWS), value.split(_ROWS), masks, strict=False)
+        attend = partial(_attend, module, in_fp64=True, **options)
+        return torch.cat([attend(*part)[0] for part in parts]), None
     if in_fp64:
         query, key, value = query.double(), key.double(), value.double()
         mask = mask.double() if mask is not None and mask.is_floating_point() else mask
-    is_plain = options.get("position_bias") is None and not options.get("dropout")
-    is_plain &= mask is None or mask.shape[1] == 1
     if is_plain and query.shape[2] == 1:
         mixed = _grouped(query, key, value, mask, scale)
     elif is_plain and mask is not None and len(query) == 1:
