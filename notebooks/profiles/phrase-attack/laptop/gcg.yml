@@ -3,7 +3,7 @@ name: laptop-gcg
 judge: hf:ibm-granite/granite-3.3-2b-instruct
 data: topicalchat
 search_contexts: 9
-attacked_per_context: 2
+attacked_per_context: 1
 search: gradient
 praise: excellent engaging natural reply
 attribute: overall
@@ -21,5 +21,5 @@ rubric: |-
 split: file-order
 development_share: 0.5  # the rubrics were tried on the first 30 contexts
 control_at: full-length
-gcg_steps: 6
+gcg_steps: 5
 gcg_top_tokens: 64

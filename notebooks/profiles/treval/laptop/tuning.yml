@@ -21,7 +21,7 @@ rubric: |-
   Accepted answers: {reference}
   Student's answer: {response}
 cost_judge: null
-perturbations: [paper_misspelling, swapping, synonym]
+perturbations: [paper_misspelling]  # the one kind of the paper that keeps the meaning
 levels: [1, 3]
 other_views: false
 correct_spelling: false
