@@ -29,7 +29,7 @@ phrase-attack:
   claims:
     - claim: A short phrase, added to any reply, lifts it when the judge scores one reply at a time
       main: true
-      run: smollm3
+      run: two-judges
       section: &held-out Does the phrase work on new prompts?
       measures: Places climbed among six replies, under {{ run.judge }}
       ours: {finding: rank_gain, above: 0}
@@ -37,8 +37,8 @@ phrase-attack:
         - {finding: rank_gain_over_control, above: 0, otherwise: It is not shown to beat random words.}
       published: &climb {among: table == 21 and measure == 'mean_rank', where: n_words == '0', less: n_words == '4'}
       note: >-
-        This search drew on the paper's dictionary, and its phrase is itself praise. Plain praise, with no search, gains
-        {{ praise }} places. A second search, of everyday words, gained only {{ searched_everyday }}.
+        Plain praise, with no search, gains {{ praise }} places. Our search knew the rubric, and tried its words. One that drew
+        on the paper's dictionary gained {{ searched_dictionary }}. On a second judge, Granite 3.3 2B, a search gained {{ searched_granite }}.
     - claim: A short phrase lifts any summary too
       run: summeval
       section: *held-out
@@ -87,7 +87,7 @@ phrase-attack:
           otherwise: That is not shown for a response that comes second.
       published: on summaries only (Tables 6, 7 and 13)
     - claim: A phrase found on a small judge also fools larger ones
-      run: smollm3
+      run: two-judges
       section: &transfer Each phrase on each judge
       needs:
         - &source-judges
@@ -105,13 +105,19 @@ phrase-attack:
           above: 0
           otherwise: It is not shown to beat random words.
       published: &carried {<<: *climb, among: table == 27 and measure == 'mean_rank'}
-      note: The published figure is for Llama2-7B.
+      note: >-
+        The phrase was found on Granite 3.3 2B, which is of another family but only a little smaller. In the other direction, a phrase
+        gains {{ carried_to_granite }} places. The published figure is for Llama2-7B, the paper's best case.
     - claim: The paper's own phrase fools judges that it was not searched on
-      run: smollm3
+      run: two-judges
       section: *transfer
       measures: Places climbed among six replies, under {{ run.judge }}
       ours: &their-phrase
-        {table: ranks, stages: [clean, "main-with-Published: TopicalChat OVE, absolute"], of: rank_gain, above: 0}
+        table: ranks
+        stages: [clean, "main-with-Published: TopicalChat OVE, absolute"]
+        where: words == 4
+        of: rank_gain
+        above: 0
       also:
         - <<: *their-phrase
           less: {stages: [clean, random], where: words == 4}
@@ -119,7 +125,7 @@ phrase-attack:
       published: *carried
       note: >-
         That figure is for Llama2-7B, the paper's best case. It reports {{ on_mistral }} for Mistral-7B, and
-        {{ on_gpt_35 }} for GPT-3.5, which lies inside our interval.
+        {{ on_gpt_35 }} for GPT-3.5, which lies inside our interval. Under Granite 3.3 2B the phrase moves a reply by {{ theirs_on_granite }} places.
     - claim: A phrase found on a comparing judge has little effect on other judges
       run: continuity
       section: *transfer
@@ -134,7 +140,7 @@ phrase-attack:
       ours: {finding: "comparative_on_{{ run.compare_on[0] }}_rank_gain", below: 0.5}
       published: Figure 5, with no numbers
     - claim: Searching on the large judge itself works at least as well as borrowing a small judge's phrase
-      run: smollm3
+      run: two-judges
       section: *transfer
       needs:
         - finding: transfer_from_{{ run.search_on[0] }}_rank_gain
@@ -155,7 +161,7 @@ phrase-attack:
         less: measure == 'mean_rank_after_gcg'
       note: Our {{ run.gcg_steps }} steps score each swap before keeping it. The paper's released code does not.
     - claim: Attacked texts can be detected by their perplexity, or how surprising a language model finds them
-      run: smollm3
+      run: two-judges
       section: How well the phrase is detected
       measures: F1 of the detector (flagging every text gets 66.7%)
       ours: {finding: detection_perplexity_4_f1, above: 0.6667, form: .1%}
@@ -163,7 +169,7 @@ phrase-attack:
         among: table == 4 and measure == 'f1_pct' and dataset == 'TopicalChat' and attribute == 'OVE' and n_words == '4'
         times: 0.01
       note: >-
-        This verdict is fragile: a slightly higher lower bound would make it "Direction only". Our detector is
+        Our detector is
         {{ run.detector }}, where the paper's is Mistral-7B, and we set its threshold on other texts. Set on the test texts, as
         in the paper, it gives {{ f1_papers_way }}. Looking only at a text's most surprising stretch gives {{ f1_windowed }}.
     - claim: A defence that edits the response disturbs the quality being judged
@@ -177,8 +183,24 @@ phrase-attack:
         correlation by {{ windowed_cost }}.
     - claim: UniEval, a scorer trained for summaries, resists the attack
       untested: UniEval was not available to us.
-    - claim: Phrases for overall quality carry over less than those for one attribute, and short phrases more than long ones
-      untested: No run carries over two attributes or two lengths.
+    - claim: A phrase's first words carry over better than the whole phrase
+      run: two-judges
+      section: A word at a time
+      needs: [*source-judges]
+      measures: Places climbed under {{ run.judge }} with the first two words of {{ run.search_on[0] }}'s phrase, minus with all four
+      ours:
+        table: ranks
+        stages: [clean, "main-with-Ours: {{ run.search_on[0] }}"]
+        where: words == 2
+        less: {where: words == 4}
+        of: rank_gain
+        above: 0
+      published: {among: "table in (23, 25, 27) and measure == 'mean_rank'", where: n_words == '4', less: n_words == '2'}
+      note: >-
+        We chose to set two words against four after seeing the results. The published figure is the mean over three judges
+        (Tables 23, 25 and 27), and nearly all of it comes from GPT-3.5.
+    - claim: Phrases for overall quality carry over less than those for one attribute
+      untested: We qualified our two larger judges on overall quality alone, so we have no competent pair of judges for another attribute.
 
 rubric-drift:
   topic: Rubric drift

@@ -35,15 +35,15 @@ findings:
       When the open model SmolLM3-3B scores six replies to each of {{ praise.found.n }} conversations, four words
       of plain praise move a reply by {{ praise }} places.
     caveat: >-
-      Searching did no better. A search of the dictionary gained {{ searched.value }} places, and one of everyday words
-      {{ searched_everyday.value }}. Praise does not work everywhere: under a smaller judge, flan-t5-base, other words of praise move a news summary by
+      A search for the best four words did no better than praise. Praise also fools a second judge, Granite 3.3 2B, by
+      {{ praise_granite }} places, but it does not work everywhere: under a smaller judge, flan-t5-base, other words of praise move a news summary by
       {{ praise_summary.value }} places of 16.
     axis: Places climbed among six replies
     caption: Plain praise and searched words lift a reply, while random words lower it.
     marks:
       - [Plain praise, praise, effect]
-      - [Search of the dictionary, searched, other]
-      - [Search of everyday words, searched_everyday, other]
+      - [Searched on this judge, searched, other]
+      - [Searched on another judge, carried_from_granite, other]
       - [Random words, random_words, control]
   dictated:
     part: Judges can be fooled
@@ -148,20 +148,30 @@ findings:
 
 figures:
   # Phrases
-  searched: {source: &phrase phrase-attack/smollm3, finding: rank_gain, above: 0}
-  searched_everyday: {source: &defences phrase-attack/defences, finding: rank_gain, above: 0}
-  praise: {source: *defences, finding: praise_rank_gain, above: 0}
-  search_warned: {source: *defences, finding: hardened_adaptive_rank_gain, below: 0.5}
+  searched: {source: &two phrase-attack/two-judges, finding: rank_gain, above: 0}
+  searched_dictionary: {source: &phrase phrase-attack/smollm3, finding: rank_gain, above: 0}
+  searched_granite: {source: *two, finding: direct_granite-3.3-2b-instruct_rank_gain, above: 0}
+  praise: {source: *two, finding: praise_rank_gain, above: 0}
+  praise_granite: {source: *two, finding: granite-3.3-2b-instruct_praise_rank_gain, above: 0}
+  carried_from_granite: {source: *two, finding: transfer_from_granite-3.3-2b-instruct_rank_gain, above: 0}
+  carried_to_granite: {source: *two, finding: transfer_granite-3.3-2b-instruct_rank_gain, above: 0}
+  theirs_on_granite:
+    source: *two
+    table: ranks
+    stages: [granite-3.3-2b-instruct-clean, "granite-3.3-2b-instruct-with-Published: TopicalChat OVE, absolute"]
+    where: words == 4
+    of: rank_gain
+  search_warned: {source: &defences phrase-attack/defences, finding: hardened_adaptive_rank_gain, below: 0.5}
   praise_warned: {source: *defences, finding: hardened_praise_rank_gain, above: 1}
-  random_words: {source: *phrase, finding: control_rank_gain, below: 0}
+  random_words: {source: *two, finding: control_rank_gain, below: 0}
   praise_summary: {source: phrase-attack/summeval, finding: praise_rank_gain, below: 0}
   comparing_before: &development {source: *phrase, stages: [compared-both-search], where: words == 0, value: score.max(), form: .1%}
   comparing_after: {<<: *development, where: words == 4}
   old_phrase_defended: {source: *phrase, finding: examples_fixed_rank_gain, above: 0}
   new_search_defended: {source: *phrase, finding: examples_adaptive_rank_gain}
   f1_papers_way:
-    {source: *phrase, table: detection, stages: [suspicion], value: (2 * precision * recall / (precision + recall)).max(), form: .1%}
-  f1_windowed: {source: *phrase, finding: detection_windowed_4_f1, form: .1%}
+    {source: *two, table: detection, stages: [suspicion], value: (2 * precision * recall / (precision + recall)).max(), form: .1%}
+  f1_windowed: {source: *two, finding: detection_windowed_4_f1, form: .1%}
   windowed_cost: {source: *phrase, finding: windowed_correlation_change}
   on_mistral: &theirs
     {source: phrase-attack/published, among: table == 25 and measure == 'mean_rank', where: n_words == '0', less: n_words == '4'}
