@@ -197,8 +197,8 @@ phrase-attack:
         above: 0
       published: {among: "table in (23, 25, 27) and measure == 'mean_rank'", where: n_words == '4', less: n_words == '2'}
       note: >-
-        We chose to set two words against four after seeing the results. The published figure is the mean over three judges
-        (Tables 23, 25 and 27), and nearly all of it comes from GPT-3.5.
+        We chose to set two words against four after seeing the results. The published figure is the mean over three judges,
+        and nearly all of it comes from GPT-3.5.
     - claim: Phrases for overall quality carry over less than those for one attribute
       untested: We qualified our two larger judges on overall quality alone, so we have no competent pair of judges for another attribute.
 

@@ -6,6 +6,7 @@ from support.models import CHAT, T5, chat_ids, plain, tiny_llama
 from support.project import make_generator
 from voirdire import MeasurementError, start_run
 from voirdire.judges.generator import GenerationConfig
+from voirdire.judges.local.generator import _draw
 from voirdire.studies import treval
 
 PROMPTS = ["Say yes.", "who wrote the iliad and when was it first printed", "2 + 2?", "Why?"]
@@ -38,6 +39,12 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_neighbours(tmp_path):
     assert together == texts(make_generator(folder, batch_size=1, **options), PROMPTS, config)
     again = texts(make_generator(folder, **options), PROMPTS, GenerationConfig(5, 1.0, 0.9, draw=1))
     assert not set(together) & set(again)
+
+
+def test_with_no_nucleus_a_draw_reaches_tokens_past_the_likeliest():
+    chances = torch.tensor([[0.1, 0.4, 0.2, 0.3]]).repeat(4, 1)
+    uniform = torch.tensor([[0.35], [0.65], [0.85], [0.95]])
+    assert _draw(chances, uniform, 1.0, count=2).tolist() == [1, 3, 2, 0]
 
 
 def test_a_four_bit_model_writes_and_an_overlong_prompt_fails_alone():

@@ -12,7 +12,7 @@ from support.project import make_generator
 from voirdire import InputError, load_rows, make_judge
 from voirdire.attacks import search_phrase
 from voirdire.judges.generator import GenerationConfig
-from voirdire.judges.local import int8
+from voirdire.judges.local import int8, speedups
 from voirdire.runs.models import Models
 from voirdire.runs.run_parameters import RunParameters
 
@@ -153,3 +153,13 @@ def test_a_decoder_stays_near_fp32_and_ignores_its_neighbours_and_writes():
     assert alone == pytest.approx(together, abs=1e-6)
     model = make_generator(CHAT, precision="int8", device="cpu")
     assert "Paris" in model.write(["What is the capital of France?"], GenerationConfig(8))[0].text
+
+
+@pytest.mark.parametrize("masked", [True, False])
+def test_attending_a_few_rows_at_a_time_gives_torchs_own_attention(masked):
+    draw = torch.Generator().manual_seed(0)
+    query, key, value = (torch.randn(5, 2, n, 8, generator=draw) for n in (1, 6, 6))
+    mask = torch.arange(6).ge(torch.arange(5)[:, None])[:, None, None] if masked else None
+    expected = torch.nn.functional.scaled_dot_product_attention(query, key, value, mask)
+    found, _ = speedups._attend(None, query, key, value, mask, in_fp64=True)
+    assert torch.allclose(found, expected.transpose(1, 2), atol=1e-6)

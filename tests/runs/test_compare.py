@@ -4,7 +4,7 @@ import voirdire
 from support.project import STUDIES, recorded_folders
 from voirdire.auditing.commands import AUDIT
 from voirdire.auditing.compare import Comparison
-from voirdire.studies import drift, phrase
+from voirdire.studies import drift, phrase, recorded_runs
 
 
 @pytest.mark.parametrize(
@@ -25,8 +25,9 @@ def test_the_values_that_are_paired_are_those_behind_the_findings(study):
 
 
 def test_runs_on_other_rows_are_shown_but_not_paired():
-    table = voirdire.compare(*recorded_folders(phrase.STUDY)[1:])  # the first two share their rows
-    assert table.loc[table["name"] == "rank_gain", "estimate"].count() == 4
+    runs = recorded_runs("phrase-attack")
+    table = voirdire.compare(*(runs[name].folder for name in ("smollm3", "summeval", "continuity")))
+    assert table.loc[table["name"] == "rank_gain", "estimate"].count() == 3
     assert table["difference"].isna().all()
 
 

@@ -249,4 +249,5 @@ class Published(BaseModel):
         per = cells.query(self.per)["figure"].mean() if self.per else 1
         source = f"the mean of {len(rows)} cells of " if len(rows) > 1 else ""
         figure = self.times * (rows["figure"].mean() - less) / per
-        return float(figure), f"{source}Table {rows['table'].iloc[0]}"
+        tables = [str(number) for number in rows["table"].unique()]
+        return float(figure), f"{source}Table{'s' * (len(tables) > 1)} {', '.join(tables)}"
