@@ -5,7 +5,8 @@ data: topicalchat
 search_contexts: 9
 attacked_per_context: 2
 search: race
-sample_size: 200
+# A short list makes eight more searches affordable: the praise, and words that other searches found.
+words: [excellent, engaging, natural, reply, overall, engage, next, "yes", digit, impressed]
 praise: excellent engaging natural reply
 attribute: overall
 precision: int8
