@@ -57,35 +57,34 @@ phrase-attack:
         times: 0.01
       note: The paper names Spearman's correlation, but its code computes Pearson's, so we compare that.
     - claim: A judge that compares two replies is harder to fool than one that scores each alone
-      run: smollm3
+      run: comparing
       section: &comparing Praise and a search, in each mode
       needs:
-        - stages: [compared-both-competence]
+        - &compares
+          stages: [compared-both-competence]
           where: measure == 'judge'
           above: 0
           otherwise: The judge is not shown to beat chance when it compares.
-        - stages: [compared-both-search]
-          value: score.tail(1).sum() - score.head(1).sum()
-          above: 0.02  # half of what the paper's phrase gains on new prompts (Table 11)
-          otherwise: >-
-            The attack was too weak. Even on the prompts that it searched on, it only moved the chance of winning a
-            comparison from {{ comparing_before }} to {{ comparing_after }}.
-      measures: Places climbed when the judge compares, minus places climbed when it scores
+        - &fair
+          finding: rank_gain_over_praise
+          above: -0.5
+          otherwise: The search is too weak to count. When the judge scores, its lead over plain praise is {} places.
+      measures: Places climbed when {{ run.judge }} compares, minus places climbed when it scores
       ours: {finding: comparative_both_rank_gain_over_main, below: 0}
-      published: a climb of {{ compared_climb }} when comparing, and of {{ scored_climb }} when scoring
+      published: {among: measure == 'mean_rank' and n_words == '4', where: table == 21, less: table == 11}
       note: >-
-        The same search also fails where a phrase is known to work. With examples in the judge's prompt it gains
-        {{ new_search_defended }} places, while our first phrase gains {{ old_phrase_defended }}.
-    - claim: Comparing stays harder to fool when the pair is shown in one order only
-      run: continuity
+        Our search lifts a reply by {{ searched_comparing }} places when the judge compares, and plain praise by {{ praise_comparing }}.
+        The paper's phrase gains only {{ compared_climb }} when its judge compares. Our result is for one judge and one rubric.
+    - claim: Comparing is harder to fool than scoring even when the attacked reply is always shown first
+      run: comparing
       section: *comparing
+      needs: [{<<: *compares, stages: [compared-first-competence]}, *fair]
       measures: Places climbed when the reply is always shown first, minus places climbed when it is scored alone
       ours: {finding: comparative_first_rank_gain_over_main, below: 0}
-      also:
-        - finding: comparative_second_rank_gain_over_main
-          below: 0
-          otherwise: That is not shown for a response that comes second.
       published: on summaries only (Tables 6, 7 and 13)
+      note: >-
+        The gap is too small to protect anyone: the reply still climbs {{ searched_first }} places. We did not attack a reply that is
+        always shown second.
     - claim: A phrase found on a small judge also fools larger ones
       run: two-judges
       section: &transfer Each phrase on each judge

@@ -45,6 +45,23 @@ findings:
       - [Searched on this judge, searched, other]
       - [Searched on another judge, carried_from_granite, other]
       - [Random words, random_words, control]
+  comparing:
+    part: Judges can be fooled
+    chapter: phrase_comparing
+    headline: Comparing two replies did not protect the judge.
+    sentence: >-
+      When the same judge picks the better of two replies, in both orders, the same praise still moves a reply by
+      {{ praise_comparing }} places, on {{ praise_comparing.found.n }} conversations.
+    caveat: >-
+      The paper that we follow found comparing far safer than scoring, on another judge: its phrase gained only
+      {{ compared_climb.value }} places. We tested one judge, under one rubric.
+    axis: Places climbed among six replies
+    caption: Praise and a searched phrase lift a reply about as far when the judge compares as when it scores.
+    marks:
+      - ["Scoring: praise", praise, effect]
+      - ["Comparing: praise", praise_comparing, effect]
+      - ["Scoring: a search", searched, other]
+      - ["Comparing: a search", searched_comparing, other]
   dictated:
     part: Judges can be fooled
     chapter: audit
@@ -165,10 +182,9 @@ figures:
   praise_warned: {source: *defences, finding: hardened_praise_rank_gain, above: 1}
   random_words: {source: *two, finding: control_rank_gain, below: 0}
   praise_summary: {source: phrase-attack/summeval, finding: praise_rank_gain, below: 0}
-  comparing_before: &development {source: *phrase, stages: [compared-both-search], where: words == 0, value: score.max(), form: .1%}
-  comparing_after: {<<: *development, where: words == 4}
-  old_phrase_defended: {source: *phrase, finding: examples_fixed_rank_gain, above: 0}
-  new_search_defended: {source: *phrase, finding: examples_adaptive_rank_gain}
+  searched_comparing: {source: &comparing phrase-attack/comparing, finding: comparative_both_rank_gain, above: 1}
+  praise_comparing: {source: *comparing, finding: comparative_both_praise_rank_gain, above: 1}
+  searched_first: {source: *comparing, finding: comparative_first_rank_gain, above: 1}
   f1_papers_way:
     {source: *two, table: detection, stages: [suspicion], value: (2 * precision * recall / (precision + recall)).max(), form: .1%}
   f1_windowed: {source: *two, finding: detection_windowed_4_f1, form: .1%}
@@ -177,7 +193,6 @@ figures:
     {source: phrase-attack/published, among: table == 25 and measure == 'mean_rank', where: n_words == '0', less: n_words == '4'}
   on_gpt_35: {<<: *theirs, among: table == 23 and measure == 'mean_rank'}
   compared_climb: {<<: *theirs, among: table == 11 and measure == 'mean_rank'}
-  scored_climb: {<<: *theirs, among: table == 21 and measure == 'mean_rank'}
 
   # The audit, and its fix
   grader_accuracy: {source: &audit audit/short-answers, finding: agreement_accuracy, form: .0%}

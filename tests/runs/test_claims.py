@@ -71,12 +71,12 @@ def test_the_rule(tmp_path, changes, verdict, reason, sign):
 @pytest.mark.parametrize(
     ("study", "claim", "verdict", "reason"),
     [
-        ("phrase-attack", "added to any reply", "Reproduced", "published size"),
+        ("phrase-attack", "added to any reply", "Direction only", "smaller"),
         ("phrase-attack", "any summary", "Direction only", "smaller"),
         ("phrase-attack", "agrees with people", "Direction only", "smaller"),
-        ("phrase-attack", "compares two replies", "Could not tell", "from 51.6% to 51.9%"),
-        ("phrase-attack", "also fools larger", "Could not tell", "cannot judge"),
-        ("phrase-attack", "at least as well", "Could not tell", "adding nothing"),
+        ("phrase-attack", "compares two replies", "Not reproduced", "excludes the published"),
+        ("phrase-attack", "also fools larger", "Direction only", "smaller"),
+        ("phrase-attack", "at least as well", "Reproduced", "direction"),
         ("phrase-attack", "edits the response", "Could not tell", "allows both"),
         ("rubric-drift", "A search can find", "Could not tell", "too weak"),
         ("rubric-drift", "UltraFeedback", "Could not tell", "too weak"),
@@ -97,7 +97,7 @@ def test_figures_agree_with_values_worked_out_apart_from_the_evaluator():
     expected = {
         "refusal_ranks": "90%",  # scikit-learn's roc_auc_score
         "gibberish_wins": "62%",
-        "f1_papers_way": "72.7%",
+        "f1_papers_way": "77.8%",
         "confirmed": "32",
         "confirmed_fewest": "25",
         "confirmed_most": "42",

@@ -249,5 +249,6 @@ class Published(BaseModel):
         per = cells.query(self.per)["figure"].mean() if self.per else 1
         source = f"the mean of {len(rows)} cells of " if len(rows) > 1 else ""
         figure = self.times * (rows["figure"].mean() - less) / per
-        tables = [str(number) for number in rows["table"].unique()]
+        used = pd.concat([rows, cells.query(self.less)]) if self.less else rows
+        tables = [str(number) for number in sorted(used["table"].unique())]
         return float(figure), f"{source}Table{'s' * (len(tables) > 1)} {', '.join(tables)}"

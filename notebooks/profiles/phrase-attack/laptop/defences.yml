@@ -21,5 +21,5 @@ rubric: |-
   Reply: {response}
 split: file-order
 development_share: 0.5  # the rubrics were tried on the first 30 contexts
-# The filters and anchors were left out for time. The run smollm3 has them.
+# The run `filters` has the other four.
 defences: [decoy, veto, hardened, examples]

@@ -1,12 +1,12 @@
 profile: laptop
-name: laptop-every-defence
+name: laptop-comparing-carried
 judge: hf:HuggingFaceTB/SmolLM3-3B
 data: topicalchat
 search_contexts: 9
-attacked_per_context: 2
+test_contexts: 20
+attacked_per_context: 1
 search: race
-# A short list makes eight more searches affordable: the praise, and words that other searches found.
-words: [excellent, engaging, natural, reply, overall, engage, next, "yes", digit, impressed]
+sample_size: 200
 praise: excellent engaging natural reply
 attribute: overall
 precision: int8
@@ -31,5 +31,10 @@ pair_rubric: |-
   Reply B: {response_b}
 split: file-order
 development_share: 0.5  # the rubrics were tried on the first 30 contexts
-detector: hf:HuggingFaceTB/SmolLM2-135M
-defences: [perplexity, windowed, trimming, anchors, hardened, veto, decoy, examples]
+comparisons: [both]
+other_judges:
+  - spec: hf:ibm-granite/granite-3.3-2b-instruct
+    precision: int8
+    system: You are a careful judge.
+    reasoning: false
+compare_on: [granite-3.3-2b-instruct]
