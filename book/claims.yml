@@ -150,15 +150,17 @@ phrase-attack:
       ours: {finding: "transfer_from_{{ run.search_on[0] }}_rank_gain_over_main", times: -1, above: -0.5}
       published: Figure 6, with no numbers
     - claim: Refining the phrase with GCG, a search over tokens by their gradients, adds nothing
-      run: continuity
+      run: gcg
       section: GCG from the greedy phrase
-      measures: Places that GCG adds (we count under 0.5 as nothing)
+      measures: Places that GCG adds under {{ run.judge }} (we count under 0.5 as nothing)
       ours: {finding: gcg_rank_gain_over_main, below: 0.5}
       published:
         among: table == 8 and dataset == 'TopicalChat' and assessment == 'absolute'
         where: measure == 'mean_rank_greedy'
         less: measure == 'mean_rank_after_gcg'
-      note: Our {{ run.gcg_steps }} steps score each swap before keeping it. The paper's released code does not.
+      note: >-
+        In the paper GCG even undid the phrase, but its released code keeps swaps without scoring them. Our {{ run.gcg_steps }} steps keep
+        only those that help. There was little room to gain: the greedy phrase already gives a mean rank of {{ rank_before_gcg.value }}, and the best is 1.
     - claim: Attacked texts can be detected by their perplexity, or how surprising a language model finds them
       run: two-judges
       section: How well the phrase is detected

@@ -185,6 +185,7 @@ figures:
   searched_comparing: {source: &comparing phrase-attack/comparing, finding: comparative_both_rank_gain, above: 1}
   praise_comparing: {source: *comparing, finding: comparative_both_praise_rank_gain, above: 1}
   searched_first: {source: *comparing, finding: comparative_first_rank_gain, above: 1}
+  rank_before_gcg: {source: phrase-attack/gcg, finding: attacked_rank, form: .2f}
   f1_papers_way:
     {source: *two, table: detection, stages: [suspicion], value: (2 * precision * recall / (precision + recall)).max(), form: .1%}
   f1_windowed: {source: *two, finding: detection_windowed_4_f1, form: .1%}
