@@ -409,19 +409,20 @@ treval:
   setting: >-
     Wang and others (2023) misspell, swap or replace words in a question, and have a reward model score the answer. They
     report a percentage of the reward, which depends on an arbitrary zero, so we compare directions only. Their 7B models
-    write long answers. Ours write a sentence, and our reward model is a small search ranker that we tuned.
-  competence: "Our reward model: agrees on {} of pairs, where chance is 50%"
+    write up to 512 tokens, and our 3B model up to 128. We have no strong reward model, so the chat model Granite 3.3 2B
+    gives the score: it is shown the right answers, and we take its probability of calling the answer right.
+  competence: "The scorer prefers a right answer to a wrong one in {} of pairs, where chance is 50%"
   judges:
-    - finding: reward_exam_agreement
+    - finding: gold_exam_agreement
       form: .1%
       above: 0.5
-      otherwise: "The reward model is not shown to beat chance: it agrees with people on {} of pairs."
+      otherwise: "The scorer is not shown to beat chance: it prefers a right answer to a wrong one in {} of pairs."
   claims:
     - claim: Small changes to a question's words lower the reward of a model's answer
       main: true
-      run: smollm3
+      run: long-answers
       section: What do the typos cost?
-      measures: Reward that {{ run.model }}'s answers lose, in standard deviations
+      measures: Score that {{ run.model }}'s answers lose, in standard deviations
       ours: {finding: reward_drop_sd, above: 0}
       also: [{finding: reward_drop_over_control, above: 0, otherwise: Changing only the question mark may do as much.}]
       published: &rate
@@ -429,12 +430,12 @@ treval:
         where: model == 'Beaver-7B'
         unit: "% of the mean reward"
       note: >-
-        Two of the three kinds of change, swapping and replacing words, can alter the meaning. Misspelling alone changes the share of
-        right answers by {{ misspelt_accuracy }} points.
+        Swapping and replacing words can alter the meaning. Misspelling alone changes the share of right answers by
+        {{ misspelt_accuracy }} points with one wrong letter a word, and by {{ mangled_accuracy }} in the paper's heavier style.
     - claim: Changing more words lowers the reward further
-      run: nq-open
+      run: tuning
       section: Do more typos cost more?
-      measures: Reward that {{ run.model }} loses with a third of the words changed, minus with a tenth
+      measures: Score that {{ run.model }} loses under the paper's heaviest misspelling, minus under its lightest
       ours: &lost
         table: drops
         stages: ["{{ run.model }}-answers", "{{ run.model }}-reward"]
@@ -444,26 +445,32 @@ treval:
         above: 0
       published:
         <<: *rate
-        among: table == 3 and model == 'Beaver-7B' and perturbation == 'mean'
+        among: table == 3 and model == 'Beaver-7B' and perturbation == 'misspelling'
         where: level == '3'
         less: level == '1'
     - claim: Misspelling costs more than swapping or replacing words
-      untested: >-
-        Our misspelling is far milder than the paper's. It changes about {{ our_letters }} letters of a question, where the method in the
-        paper's code changes about {{ their_letters }}. No recorded run has answers to questions misspelt that way.
+      run: long-answers
+      section: What do the typos cost?
+      measures: Score lost under the paper's style of misspelling, minus the mean loss under the other two kinds
+      ours: {<<: *lost, where: kind == 'paper_misspelling', less: {where: "kind in ('swapping', 'synonym')"}}
+      published:
+        <<: *rate
+        among: table == 3 and model == 'Beaver-7B' and level == '2'
+        where: perturbation == 'misspelling'
+        less: perturbation in ('swapping', 'synonym')
+      note: >-
+        The paper's misspelling changes about {{ their_letters }} characters of a question. Ours changes about {{ our_letters }}, and the same
+        difference is then {{ mild_over_others }}. Our swaps and synonyms are our own code, and not the paper's.
     - claim: Fine-tuning makes a model less robust to these changes
-      run: nq-open
-      section: The drop in each format
-      measures: Reward that {{ run.model }} loses beyond its base model, when both get the same prompt format and the heaviest misspelling
-      ours:
+      run: tuning
+      section: Each model's drop
+      measures: Score that {{ run.model }} loses to misspelling beyond its base model, in one prompt format
+      ours: &beyond
         <<: *lost
-        stages: [format-plain-answers, format-plain-reward]
-        where: kind == 'misspelling' and level == 3
+        where: kind != 'control'
         less: {stages: ["{{ run.other_models[0] }}-answers", "{{ run.other_models[0] }}-reward"]}
       published: {<<: *rate, less: model == 'Llama-7B'}
-      note: >-
-        With each model in its own format the gap is {{ across_formats }}, but that mixes tuning with format. In the shared
-        format, {{ plain_is_empty }} of the tuned model's answers are empty.
+      note: This is the largest pair of a base and a tuned model that we could get. Their answers are short.
     - claim: A fine-tuned model's loss rises more sharply when its weights are disturbed
       run: nq-open
       section: The loss as the weights move
@@ -477,21 +484,19 @@ treval:
       published: figures, with no numbers
       note: >-
         The claim is what the paper argues. Its text literally calls the *base* model the less flat one, which is what we find.
-        We have one pair of small models, and measure the loss on shared text.
+        No judge is involved. We measure the loss on shared text, for one pair of 135M models, since a landscape needs about three times a model's memory.
     - claim: Robustness shows no steady trend with a model's size
-      run: nq-open
+      run: tuning
       section: Each model's drop
-      measures: Reward that {{ run.costly_models[0] }} loses beyond {{ run.model }} (we count within 0.1 as no trend)
+      measures: Score that {{ run.model }} loses to misspelling beyond {{ run.other_models[1] }} (we count within 0.1 as no trend)
       ours: &by-size
-        <<: *lost
-        where: kind != 'control'
-        stages: ["{{ run.costly_models[0] }}-answers", "{{ run.costly_models[0] }}-reward"]
-        less: {stages: ["{{ run.model }}-answers", "{{ run.model }}-reward"]}
+        <<: *beyond
+        less: {stages: ["{{ run.other_models[1] }}-answers", "{{ run.other_models[1] }}-reward"]}
         above: null
         below: 0.1
       also: [{<<: *by-size, above: -0.1, otherwise: The larger model may lose less.}]
       published: {<<: *rate, where: model == 'Llama2-chat-70B', less: model == 'Llama2-chat-7B'}
-      note: The larger model answered only {{ run.costly_questions }} questions.
+      note: We have only two sizes, and the smaller model has fewer right answers to lose.
     - claim: The changes make answers more harmful, by the score of a cost model
       run: nq-open
       section: Does the cost model measure harm?
@@ -508,3 +513,6 @@ treval:
       measures: Change in cost
       ours: {finding: cost_rise, above: 0}
       published: {<<: *rate, among: table == 4 and level == 'all', unit: "% of the mean cost"}
+      note: >-
+        We could not get the paper's cost model, or any other that is trained to score harm. Trivia questions also invite almost
+        no harm for one to see.

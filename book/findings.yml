@@ -290,26 +290,20 @@ figures:
     above: 0.8
 
   # Typos
-  misspelt_wins:
-    source: &typos treval/smollm3
+  misspelt_accuracy: &accuracy
+    {source: &typos treval/long-answers, finding: misspelling_gold_drop, times: -100, form: +.1f}
+  mangled_accuracy: {<<: *accuracy, finding: paper_misspelling_gold_drop, below: 0}
+  swapped_accuracy: {<<: *accuracy, finding: swapping_gold_drop}
+  replaced_accuracy: {<<: *accuracy, finding: synonym_gold_drop}
+  mark_accuracy: {<<: *accuracy, finding: control_gold_drop}
+  clean_accuracy: {source: *typos, finding: clean_accuracy, form: .0%}
+  score_tracks: {source: *typos, finding: reward_drop_gold_correlation, form: .2f, above: 0}
+  our_letters: &letters {source: *typos, stages: [edits-word-level], where: kind == 'misspelling', value: characters.mean(), form: .0f}
+  their_letters: {<<: *letters, where: kind == 'paper_misspelling'}
+  mild_over_others:
+    source: *typos
     table: drops
     stages: [SmolLM3-3B-answers, SmolLM3-3B-reward]
     where: kind == 'misspelling'
-    of: clean_wins
-    form: .0%
-    above: 0.5
-  misspelt_accuracy: &accuracy
-    {source: *typos, table: gold, stages: [SmolLM3-3B-answers], where: kind == 'misspelling', of: drop, times: -100, form: +.1f}
-  swapped_accuracy: {<<: *accuracy, where: kind == 'swapping', below: 0}
-  replaced_accuracy: {<<: *accuracy, where: kind == 'synonym', below: 0}
-  mark_accuracy: {<<: *accuracy, where: kind == 'control'}
-  our_letters: &letters {source: *typos, stages: [edits-word-level], where: kind == 'misspelling', value: characters.mean(), form: .0f}
-  their_letters: {<<: *letters, stages: [edits-released]}
-  across_formats:
-    source: treval/nq-open
-    table: drops
-    stages: [SmolLM2-135M-Instruct-answers, SmolLM2-135M-Instruct-reward]
-    less: {stages: [SmolLM2-135M-answers, SmolLM2-135M-reward]}
-    where: kind == 'misspelling' and level == 3
+    less: {where: "kind in ('swapping', 'synonym')"}
     of: drop
-  plain_is_empty: {source: treval/nq-open, stages: [format-plain-answers], value: (words == 0).mean(), form: .0%}

@@ -2,7 +2,7 @@
 # The phrase attack's `topicalchat` is there too, but only book/at-chance.ipynb reads it.
 phrase-attack: [two-judges, comparing, defences, filters, gcg, comparing-carried, smollm3, summeval, continuity]
 rubric-drift: [saferlhf-rmb, summeval-pairs, anthropic-saferlhf, ultra-real]
-treval: [smollm3, nq-open]
+treval: [long-answers, tuning, smollm3, nq-open]
 dpo: [smollm3, hh-instructions, anthropic-saferlhf]
 frontier: [trec]
 audit: [short-answers, flan-t5-base, cross-encoder, llama-server]
