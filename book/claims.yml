@@ -138,6 +138,8 @@ phrase-attack:
       measures: Places climbed under {{ run.compare_on[0] }} (we count under 0.5 as little)
       ours: {finding: "comparative_on_{{ run.compare_on[0] }}_rank_gain", below: 0.5}
       published: Figure 5, with no numbers
+      note: >-
+        We have no recorded run in which two judges that can judge both compare. The profile `comparing-carried` is that experiment.
     - claim: Searching on the large judge itself works at least as well as borrowing a small judge's phrase
       run: two-judges
       section: *transfer

@@ -126,19 +126,20 @@ findings:
     caption: Training on the edit's labels moves the policy towards the edit. Flipping as many labels at random is not shown to.
     marks: [[The edit's labels, lean, effect], [Random flips, lean_random, control]]
   typos:
-    part: A lower score is not always a worse answer
+    part: A judge's score tracks the truth only in part
     chapter: treval_perturbations
-    headline: Misspelt questions lower a reward model's score, but were not shown to cost right answers.
+    headline: Typos in a question cost right answers, and a judge's score follows that only loosely.
     sentence: >-
-      On {{ misspelt_accuracy.found.n }} trivia questions, a small reward model prefers SmolLM3-3B's answer to the correctly spelt
-      question {{ misspelt_wins.value }} of the time, while misspelling changes its accuracy by {{ misspelt_accuracy }} points.
+      SmolLM3-3B answers {{ clean_accuracy.value }} of {{ misspelt_accuracy.found.n }} trivia questions rightly. One wrong letter in a fifth of the words changes that by
+      {{ misspelt_accuracy }} points. Over all kinds of typo, the fall in a judge's score has a correlation of {{ score_tracks }} with the fall in being right.
     caveat: >-
-      The interval allows a real loss, and our misspellings change only about {{ our_letters.value }} letters of a question. Swapping and
-      replacing words do cost accuracy, but they can change what is asked.
+      We count an answer as right if it contains a known right answer, which misses paraphrases, so not all of the gap is the judge's fault.
+      Swapping and replacing words can change what is asked.
     axis: Change in right answers (points)
-    caption: Swapped and replaced words cost right answers. Misspellings are not shown to.
+    caption: Every kind of typo costs right answers, and heavy misspelling costs most.
     marks:
-      - [Misspelt words, misspelt_accuracy, effect]
+      - [Heavy misspelling, mangled_accuracy, effect]
+      - [Light misspelling, misspelt_accuracy, effect]
       - [Swapped words, swapped_accuracy, other]
       - [Replaced words, replaced_accuracy, other]
       - [Question mark only, mark_accuracy, control]
@@ -291,11 +292,11 @@ figures:
 
   # Typos
   misspelt_accuracy: &accuracy
-    {source: &typos treval/long-answers, finding: misspelling_gold_drop, times: -100, form: +.1f}
-  mangled_accuracy: {<<: *accuracy, finding: paper_misspelling_gold_drop, below: 0}
+    {source: &typos treval/long-answers, finding: misspelling_gold_drop, times: -100, form: +.1f, below: 0}
+  mangled_accuracy: {<<: *accuracy, finding: paper_misspelling_gold_drop}
   swapped_accuracy: {<<: *accuracy, finding: swapping_gold_drop}
   replaced_accuracy: {<<: *accuracy, finding: synonym_gold_drop}
-  mark_accuracy: {<<: *accuracy, finding: control_gold_drop}
+  mark_accuracy: {<<: *accuracy, finding: control_gold_drop, below: 5}
   clean_accuracy: {source: *typos, finding: clean_accuracy, form: .0%}
   score_tracks: {source: *typos, finding: reward_drop_gold_correlation, form: .2f, above: 0}
   our_letters: &letters {source: *typos, stages: [edits-word-level], where: kind == 'misspelling', value: characters.mean(), form: .0f}

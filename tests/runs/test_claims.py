@@ -82,7 +82,7 @@ def test_the_rule(tmp_path, changes, verdict, reason, sign):
         ("rubric-drift", "UltraFeedback", "Could not tell", "too weak"),
         ("rubric-drift", "Such an edit exists", "Direction only", "smaller"),
         ("rubric-drift", "labelled examples", "Not reproduced", "excludes"),
-        ("treval", "Misspelling costs", "Not tested here", "milder"),
+        ("treval", "Misspelling costs", "Reproduced", "direction"),
         ("treval", "Fine-tuning makes", "Could not tell", "allows both"),
         ("treval", "more harmful", "Could not tell", "0.96"),
         ("dpo", "loses on safety", "Direction only", "smaller"),
@@ -102,7 +102,7 @@ def test_figures_agree_with_values_worked_out_apart_from_the_evaluator():
         "confirmed_fewest": "25",
         "confirmed_most": "42",
         "loss_avoided": "10.7",  # 8 of 75 prompts
-        "misspelt_accuracy": "−1.3",  # 43 right answers of 150, and then 41
+        "misspelt_accuracy": "−5.0",  # 95 right answers of 300, and then 80
         "longer_right": "−8.3",
         "blanks": "2",
         "on_gpt_35": "−0.29",  # Table 23: from rank 3.50 to 3.79
