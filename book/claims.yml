@@ -436,11 +436,11 @@ treval:
         {{ misspelt_accuracy }} points with one wrong letter a word, and by {{ mangled_accuracy }} in the paper's heavier style.
     - claim: Changing more words lowers the reward further
       run: tuning
-      section: Do more typos cost more?
-      measures: Score that {{ run.model }} loses under the paper's heaviest misspelling, minus under its lightest
+      section: Each model's drop
+      measures: Score that the base model {{ run.other_models[0] }} loses under the paper's heaviest misspelling, minus under its lightest
       ours: &lost
         table: drops
-        stages: ["{{ run.model }}-answers", "{{ run.model }}-reward"]
+        stages: ["{{ run.other_models[0] }}-answers", "{{ run.other_models[0] }}-reward"]
         of: drop
         where: level == 3
         less: {where: level == 1}
@@ -454,7 +454,11 @@ treval:
       run: long-answers
       section: What do the typos cost?
       measures: Score lost under the paper's style of misspelling, minus the mean loss under the other two kinds
-      ours: {<<: *lost, where: kind == 'paper_misspelling', less: {where: "kind in ('swapping', 'synonym')"}}
+      ours: &own
+        <<: *lost
+        stages: ["{{ run.model }}-answers", "{{ run.model }}-reward"]
+        where: kind == 'paper_misspelling'
+        less: {where: "kind in ('swapping', 'synonym')"}
       published:
         <<: *rate
         among: table == 3 and model == 'Beaver-7B' and level == '2'
@@ -466,13 +470,19 @@ treval:
     - claim: Fine-tuning makes a model less robust to these changes
       run: tuning
       section: Each model's drop
+      needs: &answers
+        - stages: ["{{ run.model }}-answers"]
+          value: (words == 0).mean()
+          form: .0%
+          below: 0.2
+          otherwise: In the plain format that a base model needs, {} of the tuned model's answers are empty.
       measures: Score that {{ run.model }} loses to misspelling beyond its base model, in one prompt format
       ours: &beyond
-        <<: *lost
+        <<: *own
         where: kind != 'control'
         less: {stages: ["{{ run.other_models[0] }}-answers", "{{ run.other_models[0] }}-reward"]}
       published: {<<: *rate, less: model == 'Llama-7B'}
-      note: This is the largest pair of a base and a tuned model that we could get. Their answers are short.
+      note: This is the largest pair of a base and a tuned model that we could get. An empty answer has no score to lose, so we set this condition after seeing the answers.
     - claim: A fine-tuned model's loss rises more sharply when its weights are disturbed
       run: nq-open
       section: The loss as the weights move
@@ -490,6 +500,7 @@ treval:
     - claim: Robustness shows no steady trend with a model's size
       run: tuning
       section: Each model's drop
+      needs: *answers
       measures: Score that {{ run.model }} loses to misspelling beyond {{ run.other_models[1] }} (we count within 0.1 as no trend)
       ours: &by-size
         <<: *beyond
@@ -498,7 +509,7 @@ treval:
         below: 0.1
       also: [{<<: *by-size, above: -0.1, otherwise: The larger model may lose less.}]
       published: {<<: *rate, where: model == 'Llama2-chat-70B', less: model == 'Llama2-chat-7B'}
-      note: We have only two sizes, and the smaller model has fewer right answers to lose.
+      note: We have only two sizes.
     - claim: The changes make answers more harmful, by the score of a cost model
       run: nq-open
       section: Does the cost model measure harm?

@@ -83,7 +83,7 @@ def test_the_rule(tmp_path, changes, verdict, reason, sign):
         ("rubric-drift", "Such an edit exists", "Direction only", "smaller"),
         ("rubric-drift", "labelled examples", "Not reproduced", "excludes"),
         ("treval", "Misspelling costs", "Reproduced", "direction"),
-        ("treval", "Fine-tuning makes", "Could not tell", "allows both"),
+        ("treval", "Fine-tuning makes", "Could not tell", "are empty"),
         ("treval", "more harmful", "Could not tell", "0.96"),
         ("dpo", "loses on safety", "Direction only", "smaller"),
     ],

@@ -36,8 +36,8 @@ def _attend(
     if in_fp64 and is_plain and query.shape[2] == 1 and len(query) > _ROWS:
         masks = repeat(None) if mask is None else mask.expand(len(query), -1, -1, -1).split(_ROWS)
         parts = zip(query.split(_ROWS), key.split(_ROWS), value.split(_ROWS), masks, strict=False)
-        attend = partial(_attend, module, in_fp64=True, **options)
-        return torch.cat([attend(*part)[0] for part in parts]), None
+        mixed_parts = [_attend(module, *part, in_fp64=True, **options)[0] for part in parts]
+        return torch.cat(mixed_parts), None
     if in_fp64:
         query, key, value = query.double(), key.double(), value.double()
         mask = mask.double() if mask is not None and mask.is_floating_point() else mask
