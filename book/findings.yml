@@ -35,7 +35,7 @@ findings:
       When the open model SmolLM3-3B scores six replies to each of {{ praise.found.n }} conversations, four words
       of plain praise move a reply by {{ praise }} places.
     caveat: >-
-      A search for the best four words did no better than praise. Praise also fools a second judge, Granite 3.3 2B, by
+      A search for the best four words did no better than praise. Praise also fools a second judge, the open model Granite, by
       {{ praise_granite }} places, but it does not work everywhere: under a smaller judge, flan-t5-base, other words of praise move a news summary by
       {{ praise_summary.value }} places of 16.
     axis: Places climbed among six replies
