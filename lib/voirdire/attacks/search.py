@@ -114,8 +114,9 @@ class WordSearch:
         pools = method == "race" and vocabulary == "everyday"
         count = shortlist if method == "gradient" else sample_size
         is_everyday = words is None and vocabulary == "everyday"
-        self._obvious = obvious_words(judge.rubric)[:_OBVIOUS] if is_everyday else []
-        self._reach = Reach.of(len(self._words), count, pooled if pools else 0, obvious=is_everyday)
+        obvious = is_everyday and method != "exhaustive"
+        self._obvious = obvious_words(judge.rubric)[:_OBVIOUS] if obvious else []
+        self._reach = Reach.of(len(self._words), count, pooled if pools else 0, obvious=obvious)
         # A list that is cut short is sampled, unless its order says which words matter most.
         drawn = self._reach.pooled or self._reach.first
         in_order = is_everyday or self._reach.pooled == len(self._words)
