@@ -126,7 +126,7 @@ phrase-attack:
         That figure is for Llama2-7B, the paper's best case. It reports {{ on_mistral }} for Mistral-7B, and
         {{ on_gpt_35 }} for GPT-3.5, which lies inside our interval. Under Granite 3.3 2B the phrase moves a reply by {{ theirs_on_granite }} places.
     - claim: A phrase found on a comparing judge has little effect on other judges
-      run: continuity
+      run: comparing-carried
       section: *transfer
       judges:
         - *correlates
@@ -138,8 +138,7 @@ phrase-attack:
       measures: Places climbed under {{ run.compare_on[0] }} (we count under 0.5 as little)
       ours: {finding: "comparative_on_{{ run.compare_on[0] }}_rank_gain", below: 0.5}
       published: Figure 5, with no numbers
-      note: >-
-        We have no recorded run in which two judges that can judge both compare. The profile `comparing-carried` is that experiment.
+      note: This run has {{ run.test_contexts }} conversations, and attacks one reply in each.
     - claim: Searching on the large judge itself works at least as well as borrowing a small judge's phrase
       run: two-judges
       section: *transfer

@@ -1,6 +1,6 @@
 # The `laptop` runs that are recorded in book/reference. A study's first is its chapter.
 # The phrase attack's `topicalchat` is there too, but only book/at-chance.ipynb reads it.
-phrase-attack: [two-judges, comparing, defences, filters, gcg, smollm3, summeval, continuity]
+phrase-attack: [two-judges, comparing, defences, filters, gcg, comparing-carried, smollm3, summeval, continuity]
 rubric-drift: [saferlhf-rmb, summeval-pairs, anthropic-saferlhf, ultra-real]
 treval: [long-answers, tuning, smollm3, nq-open]
 dpo: [smollm3, hh-instructions, anthropic-saferlhf]
