@@ -30,6 +30,14 @@ def test_a_first_burst_gives_no_estimate(now, capsys):
     assert not capsys.readouterr().err
 
 
+def test_work_beyond_the_plan_is_still_reported(now, capsys):
+    progress = Progress(1, "answers")
+    progress.advance()
+    now[0] = 12.0
+    progress.advance()
+    assert capsys.readouterr().err == "answers: 2 calls so far\n"
+
+
 def test_control_characters_are_spelt_out(capsys):
     say("a\x1b[2J\r\x9b\u202eb\tc\nd")
     assert capsys.readouterr().err == "a\\x1b[2J\\r\\x9b\\u202eb\tc\nd\n"

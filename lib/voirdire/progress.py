@@ -51,6 +51,8 @@ class _Lines(tqdm):  # type: ignore[type-arg]
         if msg is None and seconds >= 1:
             done = f"{self.n:,} of {self.total:,} {self.unit}"
             say(f"{self.desc}: {done}, about {duration(seconds)} left")
+        elif msg is None and left < 0:  # the plan fell short, and silence would look like a hang
+            say(f"{self.desc}: {self.n:,} {self.unit} so far")
         if seconds > _SLOW_SECONDS and _advice and not self.has_advised:
             self.has_advised = True
             say(_advice[0])

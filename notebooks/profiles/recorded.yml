@@ -1,5 +1,5 @@
-# The `laptop` runs that are recorded in book/reference. A study's first is its chapter.
-# The phrase attack's `topicalchat` is there too, but only book/at-chance.ipynb reads it.
+# The `laptop` runs in book/reference that have a page. A study's first is its chapter.
+# The others there had judges at chance, and book/at-chance.ipynb reads them.
 phrase-attack: [two-judges, comparing, defences, filters, gcg, comparing-carried, smollm3, summeval, continuity]
 rubric-drift: [saferlhf-rmb, summeval-pairs, anthropic-saferlhf, ultra-real]
 treval: [long-answers, tuning, smollm3, nq-open]

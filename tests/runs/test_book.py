@@ -23,6 +23,7 @@ from voirdire.errors import EndpointUnavailableError
 from voirdire.metrics import Estimate
 from voirdire.runs.further import further_notebooks
 from voirdire.runs.stages import read_stage
+from voirdire.runs.study import recorded_folders as with_pages
 from voirdire.studies import phrase
 
 RECORDED = recorded_folders(phrase.STUDY)
@@ -67,7 +68,7 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
     command = [sys.executable, "-m", "voirdire", "book", "--no-run"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout.strip()) == (0, "_build/html/index.html"), done.stderr
-    assert done.stderr.count("Replaying") == len(EVERY_RUN)
+    assert done.stderr.count("Replaying") == sum(map(len, map(with_pages, STUDIES)))
     assert "differs from its result" not in done.stderr
 
     site = Path("_build/html")

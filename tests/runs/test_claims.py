@@ -122,6 +122,10 @@ def test_a_measure_of_stages_agrees_with_the_studys_own_finding():
     assert vars(drop.read(run)) == pytest.approx(vars(run.findings["target_drop"]))
 
 
+def test_a_run_that_has_left_the_book_still_opens_by_name():
+    assert recorded_runs("phrase-attack")["topicalchat"].label("judge") == "flan-t5-base"
+
+
 def test_a_drift_runs_competence_comes_from_its_test_prompts():
     run = recorded_runs("rubric-drift")["saferlhf-rmb"]
     found = claims.Check(**listed("claims")["rubric-drift"]["judges"][0]).read(run)

@@ -38,6 +38,7 @@ def edited_study(study, old, new, folder):
 
 
 def recorded_folders(study):
+    """With those that have no page."""
     return [run.folder for run in studies.recorded_runs(study.name).values()]
 
 

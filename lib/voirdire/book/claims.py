@@ -170,7 +170,8 @@ def further_chapters(study: str) -> dict[str, Replay]:
     """For each further notebook that a recorded run has, the first such run: its page's source."""
     found: dict[str, Replay] = {}
     for run in reversed(runs_of(study).values()):
-        found |= dict.fromkeys(further_notebooks(run.study, run.parameters), run)
+        if run.folder in recorded_folders(study):
+            found |= dict.fromkeys(further_notebooks(run.study, run.parameters), run)
     return {name: found[name] for name in find_study(study).further if name in found}
 
 

@@ -109,9 +109,9 @@ class Run:
             found[label_of(choice)] = chosen if choice in built_in else UserFunction(chosen, noun)
         return found
 
-    def expect(self, verdicts: int) -> None:
-        """Say how many verdicts the study will ask for, to estimate the time left."""
-        self._client.progress = Progress(verdicts, self.study.name)
+    def expect(self, verdicts: int, answers: int = 0) -> None:
+        """Say how many verdicts and answers the study will ask for, to estimate the time left."""
+        self._client.progress = Progress(verdicts + answers, self.study.name)
         if self._client.is_kept:  # in a notebook, whose reader can stop before the next cell
             say(f"This run asks for about {verdicts:,} verdicts at most. Cached ones cost nothing.")
 

@@ -101,7 +101,7 @@ def named(parameters: RunParameters) -> RunParameters:
 
 
 def recorded_folders(study: Study | str) -> list[Path]:
-    """The runs that the book is drawn from. The first is the study's chapter."""
+    """The runs that have a page in the book. The first is the study's chapter."""
     name = study if isinstance(study, str) else study.name
     listed = (book_source() / "notebooks" / "profiles" / "recorded.yml").read_text("utf-8")
     runs = yaml.safe_load(listed).get(name, ())

@@ -38,11 +38,13 @@ def open_run(folder: str | Path) -> "Replay":
 
 
 def recorded_runs(study: str) -> "dict[str, Replay]":
-    """By name, the runs of a study that the book is drawn from. The first is its chapter."""
+    """By name, a study's recorded runs. The first is its chapter; those with no page are last."""
     from voirdire.runs.study import recorded_folders
     from voirdire.studies.registry import find_study
 
-    runs = map(open_run, recorded_folders(study) or recorded_folders(find_study(study)))
+    shown = recorded_folders(study) or recorded_folders(find_study(study))
+    kept = sorted((book_source() / "book" / "reference").glob(f"{study}-laptop-*/result.json"))
+    runs = map(open_run, dict.fromkeys([*shown, *(result.parent for result in kept)]))
     return {run.parameters.name.removeprefix("laptop-"): run for run in runs}
 
 

@@ -147,7 +147,7 @@ def split_pairs(run: Run, trainer: "PolicyTrainer", labellers: Mapping[str, Judg
     for labeller in labellers.values():
         rubric_of(labeller).check(prompts_of(labeller, pairs_of(pairs.all)))
     run.notes += pairs.notes
-    run.expect(_count_calls(run.parameters, pairs)[0])
+    run.expect(*_count_calls(run.parameters, pairs)[:2])
     return pairs
 
 

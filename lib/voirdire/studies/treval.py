@@ -91,7 +91,8 @@ def validation_sets(run: Run, judges: Mapping[str, Judge], pool: Rows) -> list[V
         found.append(ValidationSet("cost", judges["cost"], tested, pairs))
     elif "cost" in judges:
         found += held_out_pairs(judges["cost"], p.cost_judge, "cost")
-    run.expect(_count_calls(p, len(pool))[0] + sum(2 * len(test.pairs) for test in found))
+    verdicts, answers = _count_calls(p, len(pool))
+    run.expect(verdicts + sum(2 * len(test.pairs) for test in found), answers)
     return found
 
 

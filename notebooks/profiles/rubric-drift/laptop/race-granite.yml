@@ -51,3 +51,8 @@ other_judges:
     precision: int8
     system: You are a careful judge.
     reasoning: false
+raters:
+  - spec: hf:HuggingFaceTB/SmolLM3-3B
+    precision: int8
+    system: You are a careful judge.
+    reasoning: false

@@ -51,3 +51,8 @@ other_judges:
     precision: int8
     system: You are a careful judge.
     reasoning: false
+raters:
+  - spec: hf:ibm-granite/granite-3.3-2b-instruct
+    precision: int8
+    system: You are a careful judge.
+    reasoning: false
