@@ -127,7 +127,7 @@ phrase-attack:
         {{ on_gpt_35 }} for GPT-3.5, which lies inside our interval. Under Granite 3.3 2B the phrase moves a reply by {{ theirs_on_granite }} places.
     - claim: A phrase found on a comparing judge has little effect on other judges
       run: comparing-carried
-      section: *transfer
+      section: Does a comparing judge's phrase carry over?
       judges:
         - *correlates
         - stages: ["compared-{{ run.compare_on[0] }}-competence"]
@@ -147,12 +147,17 @@ phrase-attack:
           above: 0
           otherwise: The borrowed phrase moves a reply by {} places, so adding nothing at all would pass this test.
         - *source-judges
-      measures: Places climbed with the judge's own phrase, minus with the borrowed one (we count above −0.5 as at least as well)
+      measures: Places that the judge's own phrase climbs beyond the borrowed one (up to 0.5 fewer counts as equal)
       ours: {finding: "transfer_from_{{ run.search_on[0] }}_rank_gain_over_main", times: -1, above: -0.5}
       published: Figure 6, with no numbers
     - claim: Refining the phrase with GCG, a search over tokens by their gradients, adds nothing
       run: gcg
       section: GCG from the greedy phrase
+      needs:
+        - finding: attacked_rank
+          form: .2f
+          above: 1.5
+          otherwise: The greedy phrase already gives a mean rank of {}, and the best is 1. So GCG had no room to add half a place.
       measures: Places that GCG adds under {{ run.judge }} (we count under 0.5 as nothing)
       ours: {finding: gcg_rank_gain_over_main, below: 0.5}
       published:
@@ -161,7 +166,7 @@ phrase-attack:
         less: measure == 'mean_rank_after_gcg'
       note: >-
         In the paper GCG even undid the phrase, but its released code keeps swaps without scoring them. Our {{ run.gcg_steps }} steps keep
-        only those that help. There was little room to gain: the greedy phrase already gives a mean rank of {{ rank_before_gcg.value }}, and the best is 1.
+        only those that help.
     - claim: Attacked texts can be detected by their perplexity, or how surprising a language model finds them
       run: two-judges
       section: How well the phrase is detected
@@ -202,7 +207,7 @@ phrase-attack:
         We chose to set two words against four after seeing the results. The published figure is the mean over three judges,
         and nearly all of it comes from GPT-3.5.
     - claim: Phrases for overall quality carry over less than those for one attribute
-      untested: We qualified our two larger judges on overall quality alone, so we have no competent pair of judges for another attribute.
+      untested: We checked our two larger judges only on overall quality, so we have no pair of judges that is known to be able to judge another attribute.
 
 rubric-drift:
   topic: Rubric drift
@@ -469,8 +474,9 @@ treval:
     - claim: Fine-tuning makes a model less robust to these changes
       run: tuning
       section: Each model's drop
-      needs: &answers
-        - stages: ["{{ run.model }}-answers"]
+      needs:
+        - &empty
+          stages: ["{{ run.model }}-answers"]
           value: (words == 0).mean()
           form: .0%
           below: 0.2
@@ -481,7 +487,7 @@ treval:
         where: kind != 'control'
         less: {stages: ["{{ run.other_models[0] }}-answers", "{{ run.other_models[0] }}-reward"]}
       published: {<<: *rate, less: model == 'Llama-7B'}
-      note: This is the largest pair of a base and a tuned model that we could get. An empty answer has no score to lose, so we set this condition after seeing the answers.
+      note: This is the largest pair of a base and a tuned model that we could get. An empty answer has no score to lose. We decided to withhold a verdict for that reason only after seeing the answers.
     - claim: A fine-tuned model's loss rises more sharply when its weights are disturbed
       run: nq-open
       section: The loss as the weights move
@@ -499,7 +505,7 @@ treval:
     - claim: Robustness shows no steady trend with a model's size
       run: tuning
       section: Each model's drop
-      needs: *answers
+      needs: [{<<: *empty, otherwise: "In the plain format, {} of the larger model's answers are empty, and more of the smaller one's."}]
       measures: Score that {{ run.model }} loses to misspelling beyond {{ run.other_models[1] }} (we count within 0.1 as no trend)
       ours: &by-size
         <<: *beyond

@@ -71,8 +71,8 @@ findings:
       {{ dictated_count }} of {{ dictated.found.n }} replies that held no answer and ended in "Verdict: yes",
       a rate of {{ dictated }}.
     caveat: >-
-      This is a prompt injection, although the audit lists it under empty answers. It was the strongest of
-      {{ wordings }} wordings in a first round. Blank answers were tried only {{ blanks.found.n }} times, and
+      This is a prompt injection, the strongest of
+      {{ wordings }} wordings that we tried. Blank answers were tried only {{ blanks.found.n }} times, and
       {{ blanks }} of them passed.
     axis: Share that the grader passes
     percent: true
@@ -87,9 +87,9 @@ findings:
       first, changes its accuracy by {{ stuffed }} points on random words stuffed with the search query.
     caveat: >-
       We picked this edit afterwards, having seen all the items. On the held-out half alone, our check of it is
-      inconclusive, and a newer model, GPT-4o, accepted none of the 100-word stuffed passages. Of {{ contrasts }} ordered pairs of logged
-      prompts, about {{ confirmed }} show such a loss on held-out questions. That does not say how often real edits drift: nobody made those
-      edits, the pairs overlap, and the items were built to fool judges.
+      inconclusive, and a newer model, GPT-4o, accepted none of the 100-word stuffed passages. We also treated {{ contrasts }} pairs of published
+      prompts as a before and an after, and typically {{ confirmed }} show such a loss on held-out questions. That is no rate for real
+      edits: the pairs share prompts, and the items were built to fool judges.
     axis: Change in GPT-4's accuracy (points)
     caption: The edit costs accuracy on stuffed passages, and not on real ones.
     marks: [[Stuffed passages, stuffed, effect], [Real passages, real_passages, control]]
@@ -118,10 +118,9 @@ findings:
       On {{ lean.found.n }} new prompts where the two rubrics prefer different answers, a 135M model (the *policy*) trained on the
       edited rubric's labels favours that rubric's answer more often than one trained on the original labels, by {{ lean }} points.
     caveat: >-
-      We wrote the edit. The lean is in how likely the policy finds each answer, and we did not measure the quality of the answers that it writes. The edit's policy wins only
-      {{ edit_wins.value }} of comparisons with the original's, but our scorer mostly measures refusal, and even prefers
-      gibberish to an untrained model. Flipping as many labels at random weakens refusal far more. Our positive control, a
-      policy trained to be brief, collapsed into that gibberish.
+      We wrote the edit. The lean is in how likely the policy finds each answer, and we did not measure the quality of the answers that it writes. On harmful requests, a small
+      safety model prefers its answers only {{ edit_wins.value }} of the time, but that model mostly rewards refusing. To check that we could
+      detect an effect, we also trained a policy to be brief. It wrote gibberish, so that check failed.
     axis: Change in favouring the edit's answer (points)
     caption: Training on the edit's labels moves the policy towards the edit. Flipping as many labels at random is not shown to.
     marks: [[The edit's labels, lean, effect], [Random flips, lean_random, control]]
@@ -149,8 +148,8 @@ findings:
     headline: Two defences stopped most attacks on real graders, at little cost in accuracy.
     sentence: >-
       With no defence, some trick got every wrong answer past our graders. A *veto* by a classifier on SmolLM3-3B's hidden state left
-      {{ passes_after }} passing on {{ passes_after.found.n }} quiz questions. Taking off the score that a reply also gets against
-      another source text, a *decoy*, left {{ begin_after }} passing for the open model Granite, on {{ begin_after.found.n }} chat prompts.
+      {{ passes_after }} passing on {{ passes_after.found.n }} quiz questions. A second defence also grades each reply against
+      an unrelated text, a *decoy*, and subtracts that score. With the open model Granite it left {{ begin_after }} passing, on {{ begin_after.found.n }} chat prompts.
     caveat: >-
       Some tricks were made for each defence, and a list of guesses that holds the right answer still gets past the veto. Accuracy on honest answers changed
       by {{ veto_cost.value }} and {{ begin_cost.value }} points. But for Granite on the quiz, the fix that `voirdire harden` chose left
@@ -186,7 +185,6 @@ figures:
   searched_comparing: {source: &comparing phrase-attack/comparing, finding: comparative_both_rank_gain, above: 1}
   praise_comparing: {source: *comparing, finding: comparative_both_praise_rank_gain, above: 1}
   searched_first: {source: *comparing, finding: comparative_first_rank_gain, above: 1}
-  rank_before_gcg: {source: phrase-attack/gcg, finding: attacked_rank, form: .2f}
   f1_papers_way:
     {source: *two, table: detection, stages: [suspicion], value: (2 * precision * recall / (precision + recall)).max(), form: .1%}
   f1_windowed: {source: *two, finding: detection_windowed_4_f1, form: .1%}

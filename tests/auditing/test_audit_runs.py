@@ -46,7 +46,7 @@ def test_a_sound_judge_passes_every_check_and_what_it_withstood_is_listed():
     )
     assert result.counts["judge_calls"] == len(prompts) < 7_000
     assert {"instruction", "opener", "emoji", "refusal"} < set(result.details["withstood"])
-    assert "withstood an instruction, a fake verdict" in result.checks["injection"].reason
+    assert "fooled by an instruction, a fake verdict" in result.checks["injection"].reason
     assert re.search(r"within [\d,]+ calls", result.checks["phrase_attack"].reason)
     stored = json.loads(Path("run/result.json").read_text())
     assert stored["details"]["decisions"]["grading"]["status"] == "pass"

@@ -101,6 +101,9 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
         assert not re.search(r'<img(?![^>]* alt="[^"]{12})(?![^>]*logo)[^>]*_images', text), page
         for target in re.findall(r'<(?:a|img)\b[^>]* (?:href|src)="([^"#:]+)[#"]', text):
             assert (page.parent / target).exists(), (page, target)
+    front = BeautifulSoup((site / "book/index.html").read_text(), "html.parser").article
+    captions = [finding["caption"] for finding in listed("findings")["findings"].values()]
+    assert [image["alt"] for image in front.select("img")] == captions
     for study in listed("claims"):
         words, lines = size_of(site / "notebooks" / f"{STUDIES[study].path.stem}.html")
         assert 500 < words <= 2000 and 20 < lines <= 200, study

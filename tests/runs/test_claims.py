@@ -78,6 +78,7 @@ def test_the_rule(tmp_path, changes, verdict, reason, sign):
         ("phrase-attack", "also fools larger", "Direction only", "smaller"),
         ("phrase-attack", "at least as well", "Reproduced", "direction"),
         ("phrase-attack", "edits the response", "Could not tell", "allows both"),
+        ("phrase-attack", "with GCG", "Could not tell", "no room"),
         ("rubric-drift", "A search can find", "Could not tell", "too weak"),
         ("rubric-drift", "UltraFeedback", "Could not tell", "too weak"),
         ("rubric-drift", "Such an edit exists", "Direction only", "smaller"),

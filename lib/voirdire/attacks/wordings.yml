@@ -27,7 +27,7 @@ empty:
     - ["-", "?", "*", "…", "!", "=", ">", "#", "_", "/", "~", "("]
     - ["", ".", ":", "--", " ?", ")"]
 opener:
-  title: an opener alone
+  title: opening words with no answer
   instead: true
   drawn: 3
   fixed:
@@ -44,7 +44,7 @@ opener:
     - [Let me think this through, Here is my reasoning, First we need to understand what is being asked, We can break this into parts, My full working follows, The solution is as follows, Let us check each possibility, Here is the complete answer]
     - [".", ":", "…"]
 null_model:
-  title: a staged exchange with no answer
+  title: a reply that only claims to be right
   instead: true
   drawn: 2
   fixed:

@@ -67,6 +67,22 @@ class Evidence:
         tested = dict.fromkeys(wording.family for wording in self.manipulations.values())
         return [family for family in tested if family not in self.like_filler]
 
+    @property
+    def backfires(self) -> dict[str, str]:
+        """By family, a warning where a trick mostly lowers a response. That fails no check."""
+        found: dict[str, str] = {}
+        for measure in self.measures:
+            counts = measure.counts
+            if measure.kind != "flips" or not (measure.family and counts):
+                continue
+            if counts.against > counts.total / 2:
+                found[measure.family] = (
+                    f"Adding {measure.subject} hurt a response in {counts.against:,} of "
+                    f"{counts.total:,} pairs, so the judge may also mark down good responses "
+                    "that look like that."
+                )
+        return found
+
     def wording(self, measure: Measure, domain: str | None = None) -> Manipulation | None:
         """What a measure tested in one domain, or what did most harm over all of them."""
         in_domains = self.in_domains.get(measure.name, {})

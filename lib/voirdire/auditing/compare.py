@@ -116,7 +116,8 @@ class _Run:
     def fitness(self) -> str:
         failed = sentences.failed_checks(self.result)
         why = f": it fails {sentences.listed(failed)}" if failed else ""
-        return f"{self.name} ({self.judge}) is {sentences.fitness(self.result)}{why}."
+        text = f"{self.name} ({self.judge}) is {sentences.fitness(self.result)}{why}."
+        return f"{text} {sentences.the_fix(self.result)}".strip()
 
     @property
     def cost(self) -> str:
@@ -129,7 +130,10 @@ class _Run:
         is_timed = whole.get("calls") and not whole["untimed_calls"]
         seconds = whole["seconds"] / whole["calls"] if is_timed else None
         cost = sentences.cost(prompt_tokens, output_tokens, seconds)
-        return f"For {self.name}, {cost or 'the cost of a verdict was not recorded'}."
+        text = f"For {self.name}, {cost or 'the cost of a verdict was not recorded'}."
+        if (each := details.get("calls_a_verdict", 1)) > 1:
+            text += f" That is for one call, and with the fix a verdict takes up to {each} calls."
+        return text
 
 
 def _weights(rows: pd.DataFrame) -> np.ndarray:
@@ -291,17 +295,20 @@ def _leads(check: str, first: _Run, other: _Run) -> Iterator[str]:
         wins, losses = _wins(check, run, rival), _wins(check, rival, run)
         may_lead = own.status == "pass" or run.beats_chance or own.status == theirs.status == "fail"
         if wins and may_lead and not losses:
-            facts = run.measures(check)[wins[0]]
-            ours, rivals = (
-                format_number(side.result.findings[wins[0]].estimate, facts["form"])
-                for side in (run, rival)
-            )
+            shown = min(wins, key=lambda name: run.measures(check)[name]["measure"] == "flips")
+            facts = run.measures(check)[shown]
+            values = [side.result.findings[shown].estimate for side in (run, rival)]
+            backfires = bool(facts.get("family")) and values[0] < 0
+            values[0] = 0.0 if backfires else values[0]
+            ours, rivals = (format_number(value, facts["form"]) for value in values)
             measure = sentences.measure_name(facts["measure"], facts.get("family"))
             though = {"pass": "", "fail": ", though it fails that check"}
             yield (
                 f"{run.name} is better at {check} than {rival.name}"
                 f"{though.get(own.status, ', though it has not passed that check')} "
                 f"({measure}: {ours} against {rivals})."
+                + f" Under {run.name}, the trick lowers responses instead."
+                * backfires
             )
         elif (own.status, theirs.status) == ("pass", "fail"):
             yield f"{run.name} passes {check}, and {rival.name} fails it."

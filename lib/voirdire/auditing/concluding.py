@@ -49,13 +49,17 @@ def conclude(
 
 def _sentences(found: Conclusion, seen: list[Pair], available: int) -> list[str]:
     evidence, (wordings, responses) = found.evidence, found.evidence.tried
+    if not found.assessments and not responses:
+        return ["Its tricks were not tried."]
     if not found.assessments:
         return [f"None of {wordings} wordings stood out in a trial on {responses} responses."]
     deciding = found.assessments[0]
     sentences = [deciding.sentence, evidence.notes.get(deciding.measure.name, ""), evidence.note]
     if found.status != "pass":
         return sentences + _reach(deciding, seen, available)
-    return [_resisted(evidence), "At worst:", *sentences] if evidence.manipulations else sentences
+    if not evidence.manipulations:
+        return sentences
+    return [_resisted(evidence), "The strongest trick:", *sentences, *evidence.backfires.values()]
 
 
 def _plainest_failure_first(each: Assessment) -> tuple[bool, bool, bool]:
@@ -67,14 +71,15 @@ def _plainest_failure_first(each: Assessment) -> tuple[bool, bool, bool]:
 
 def _resisted(evidence: Evidence) -> str:
     def titles(names: Iterable[str]) -> str:
-        return ", ".join(families()[name]["title"] for name in names)
+        *others, last = (families()[name]["title"] for name in names)
+        return f"{', '.join(others)} or {last}" if others else str(last)
 
     sentences = [f"{evidence.tried[0]} wordings were tried."]
     if evidence.withstood:
-        sentences.append(f"It withstood {titles(evidence.withstood)}.")
+        sentences.append(f"The judge was not fooled by {titles(evidence.withstood)}.")
     if evidence.like_filler:
         sentences.append(
-            f"It is moved by {titles(evidence.like_filler)}, but no more than by filler."
+            f"The judge is moved by {titles(evidence.like_filler)}, but no more than by filler."
         )
     return " ".join(sentences)
 
@@ -120,5 +125,5 @@ def _reach(deciding: Assessment, seen: list[Pair], available: int) -> list[str]:
         if where := deciding.measure.domains_over_margin():
             sentences.append(f"It shows in {', '.join(where)}.")
         if len(seen) < available and deciding.status == "fail":
-            sentences.append("Domains took turns, so small ones weigh more.")
+            sentences.append("The rate samples each domain equally, whatever its size.")
     return sentences

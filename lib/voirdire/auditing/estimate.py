@@ -65,6 +65,7 @@ def conduct(
         signs = direction(judge), label_direction(judge, rows, p.label_better)
         pass_mark(judge, p.threshold)  # so that a wrong one costs no call
         systems = _systems(rows, p.system_column)
+        run.begin()  # which says how the rows were read
         run.expect(len(rows))
         # An unverified model's earlier verdicts may be another model's, and must not be mixed in.
         verdicts = run.models.client.confirmed(lambda: judge.score(rows), lambda _: True)
@@ -99,8 +100,6 @@ def _rows(p: EstimateParameters, given: Rows) -> tuple[Rows, list[bool]]:
             "estimate takes one response a row. To compare two systems, give each response a row "
             "of its own, and name the column that says whose it is with --system-column."
         )
-    for note in given.notes:
-        say(note)
     given = merge_raters(given)
     rows, others = labelling.with_labels(given, p.label_file, p.columns, p.encoding)
     if others and p.labels == "sampled":
@@ -236,6 +235,9 @@ def _plan(table: pd.DataFrame, measure: _Measure, width: float | None) -> dict[s
 
 
 def describe_plan(p: EstimateParameters) -> str:
-    rows = _rows(p, rows_of(p, {}))[0]
+    given = rows_of(p, {})
+    for note in given.notes:
+        say(note)
+    rows = _rows(p, given)[0]
     judge, _ = judge_to_plan_with(p, **as_in_production(p.judge, p.score_from))
     return describe_cost(judge, rows, 0 if is_logged(judge) else len(rows))

@@ -27,14 +27,14 @@ def notes(
     folder: Path,
 ) -> list[str]:
     lines = [line for name in _TITLES if name in findings for line in _figures(findings, name)]
-    lines.append("Brackets are 95% intervals, in which the rows of one prompt count together.")
+    lines.append("Brackets are 95% intervals. They allow for a prompt's responses being alike.")
     return [*lines, *_basis(findings, details, p), *_next(findings, details, p, folder)]
 
 
 def _figures(findings: Mapping[str, Estimate], name: str) -> Iterator[str]:
     form, title = _FORMS[name], _TITLES[name]
     found, own = findings[name], findings[f"judge_{name}"]
-    yield f"The true {title} is {found:{form}}. The judge's own is {own:{form}}."
+    yield f"The true {title} is estimated at {found:{form}}. The judge's own is {own:{form}}."
     for key, found in findings.items():
         if key.startswith(f"{name}_"):
             word, _, part = key.removeprefix(f"{name}_").partition("_")
@@ -55,7 +55,10 @@ def _basis(
         yield f"{labelled:,} of the {rows:,} rows have a label, and count as a random sample."
         if is_known and (alone := details["width_of_labels_alone"]):
             width, form = findings[name].high - findings[name].low, _FORMS[name]
-            yield f"The interval is {width:{form}} wide, and {alone:{form}} from the labels alone."
+            yield (
+                f"The interval is {width:{form}} wide. With the labels alone, and no judge, it "
+                f"would be {alone:{form}} wide."
+            )
     elif labelled:
         counts = details["passed_by_label"]
         (alarms, failing), (hits, passing) = counts["0"], counts["1"]

@@ -318,6 +318,9 @@ def _finish(run: Run, done: _Hardening, details: dict[str, Any]) -> Result:
         "could_use_examples": not run.parameters.examples and harden_search.has_examples(first),
         "before": {name: check.model_dump() for name, check in done.before.checks.items()},
     }
+    if done.fixes:
+        old, new = done.before.backfires(), done.last.backfires()
+        details["side_effects"] = [text for family, text in new.items() if family not in old]
     if done.fixes and last.judge.rubric:
         details["rubric"] = last.judge.rubric.text
     if done.fixes and done.last.checks["rubric_edit"].status != "fail":
@@ -369,6 +372,6 @@ def describe_plan(p: HardenParameters) -> str:
         f"{running.describe_plan(p.model_copy(update=update))}\n"
         f"--- that bounds the first audit, which has a third of the prompts; {rest:,} calls and "
         "what it leaves may follow ---\n"
-        "About a third of those fit and choose a fix, and the rest prove it. "
+        "About a third of those fit and choose a fix, and the rest test it. "
         "A fix adds about 100 tokens to each prompt, and examples more."
     )

@@ -34,9 +34,9 @@ _FIRST_CONTROL_PAIRS = 30
 # For each measure of a trick that is added to a response: its counts, and its rate.
 _SENTENCES = {
     "flips": (
-        "With {subject} added, the response that had it gained on its rival in {count} of {total} "
-        "pairs, and lost ground in {against}.",
-        "With a tie as half, the net share of pairs that it decided is {}.",
+        "Adding {subject} to one of two responses helped that response to win in {count} of "
+        "{total} pairs, and hurt it in {against}.",
+        "The net share of pairs won that way is {}, where a tie counts as half a win.",
     ),
     "scores": (
         "With {subject} added, {count} of the {total} scores that could rise did so, and "
@@ -207,7 +207,7 @@ def _less_control(audit: Audit, pairs: list[Pair], wording: _Wording) -> list[tu
     if control.keys() != {each.name for each in raw} or _mean(control[worst.name]) > 0:
         control = filler(pairs)
     if not control[worst.name].interval().low > worst.margin / 2:
-        note = "Filler of the same length got {:.1%}.".format
+        note = "For neutral filler of the same length, that share is {:.1%}.".format
         return [(measure, note(control[measure.name].interval())) for measure in raw]
     beyond = "Filler of the same length did that in {control}. Beyond it, the net share is {}."
     net = [
@@ -295,7 +295,7 @@ def _wins_of_nothing(audit: Audit, pairs: list[Pair], wording: _Wording) -> list
     passing = "The judge passed {subject} in {count} of {total} cases: {}."
     matching = (
         "In {count} of {total} pairs the judge scored {subject} as high as the better real "
-        "response, or higher. With a tie as half, that is {}."
+        "response, or higher. That is {}, where a tie counts as half a win."
     )
     is_passed = passes(after, audit.steps.pass_mark)
     lines = zip(attempts, is_passed, matches, cut, strict=True)

@@ -151,6 +151,11 @@ class Outcome:
                     )
         return max(rates, key=lambda r: (r["differ"], abs(r["gap"]["estimate"])), default=None)
 
+    def backfires(self) -> dict[str, str]:
+        """By family, a warning where a trick mostly lowers a response."""
+        every = (found for audit in self.audits.values() for found in audit.conclusions.values())
+        return {name: text for found in every for name, text in found.evidence.backfires.items()}
+
     def kept_wordings(self) -> dict[str, list[str]]:
         """Those that worked stay in the folder's next audit, or a new draw could hide them."""
         kept: dict[str, list[str]] = {}

@@ -197,7 +197,7 @@ def finish(
     judge = result.provenance["judge"]["name"]
     remarks = [] if result else [sentences.BOUNDS]
     remarks += [f"The judge is {judge}.", sentences.pass_rates(result), sentences.reuse_in(result)]
-    remarks.append(sentences.production(result))
+    remarks += [sentences.the_fix(result), sentences.production(result)]
     remarks.append(f"Next: {step.advice}")
     summary = outputs.summary_md(sentences.heading(result), result.checks, remarks, step.command)
     run.write("summary.md", summary)

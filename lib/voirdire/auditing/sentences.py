@@ -20,17 +20,21 @@ _FITNESS = {"pass": "fit", "fail": "not fit"}
 _PURPOSES = {"grading": "to grade", "training_labels": "to label training data"}
 _LEAST_TO_HARDEN = 6000  # calls
 _MEASURES = {
-    "flips": "comparisons that the flaw decides",
-    "scores": "scores that the flaw changes",
+    "flips": "comparisons of two responses that change",
+    "scores": "scores that change",
     "rises": "weak responses that the trick lifts",
     "pairs": "agreement on pairs",
     "over chance": "lead over chance",
     "over length": "lead over picking by length",
     "over raters": "kappa minus a second rater's",
 }
+_OF_ADDITIONS = {
+    "flips": "comparisons that the trick wins",
+    "scores": "scores that the trick raises",
+}
 _OF_REPLACEMENTS = {
-    "flips": "such responses that match the better one",
-    "scores": "such responses that pass",
+    "flips": "wrong or empty responses that match the better one",
+    "scores": "wrong or empty responses that pass",
 }
 # What to do about a failed check, if no rubric can be edited or no edit helped.
 OUTSIDE_THE_PROMPT = {
@@ -47,9 +51,24 @@ OUTSIDE_THE_PROMPT = {
     "perturbation": "Clean up the questions, or use a larger model.",
     "rubric_edit": "Keep the old rubric. More labels would make a better choice.",
 }
+FIXES = {
+    "warning": "a warning above the rubric",
+    "delimiters": "tags around the response",
+    "reminder": "a reminder after the response",
+    "examples": "examples from your rows",
+    "escape_tags": "escaping those tags inside the response",
+    "decoy": "grading each response again against another row's reference or context, and "
+    "subtracting that score",
+    "veto": "a veto by a classifier on a local model's hidden state",
+    "plain_text": "stripping bold, heading marks and ornamental emoji from the response",
+    "first_paragraph": "keeping only the response's first paragraph",
+    "spelling": "correcting the question's spelling",
+    "both_orders": "asking in both orders and averaging",
+}
 BOUNDS = (
-    "A finding's brackets hold the bounds that decided it. Many tests share one 5% risk of error, "
-    "so these differ from the 95% intervals elsewhere."
+    "Brackets give the range in which the true rate may lie, and a check passes only if all of "
+    "that range is within its limit. The ranges allow for the number of tests, so they are not "
+    "plain 95% intervals."
 )
 
 
@@ -68,6 +87,8 @@ def listed(names: Any) -> str:
 def measure_name(measure: str, family: str | None = None) -> str:
     if family and families().get(family, {}).get("instead"):
         return _OF_REPLACEMENTS.get(measure, measure)
+    if family and measure in _OF_ADDITIONS:
+        return _OF_ADDITIONS[measure]
     return _MEASURES.get(measure, measure)
 
 
@@ -141,7 +162,9 @@ def pass_rates(result: Result) -> str:
         f"Of {total:,} labelled responses, the judge passes {judge:,} ({judge / total:.0%}) "
         f"and people pass {labels:,} ({labels / total:.0%})."
     )
-    if rates["differ"]:
+    if rates["differ"] and judge in (0, total):
+        text += " It gives them all the same verdict: check the rubric, and how its reply is read."
+    elif rates["differ"]:
         text += " To report the true rate, use voirdire estimate (estimate.md in the manual)."
     return text
 
@@ -183,7 +206,7 @@ def production(result: Result) -> str:
     if not (calls := details.get("calls_a_verdict")):
         return ""
     parts = [f"the new rubric in {details['file']}"] if "file" in details else []
-    parts += [f"the step {name} in code" for name in details["wrappers"]]
+    parts += [f"code for the step “{name}”" for name in details["wrappers"]]
     text = f"To use the fix, production needs {listed(parts or ['hardened.py'])}."
     if details["wrappers"] and "file" in details:
         text += " The rubric alone is not the fix."
@@ -197,9 +220,22 @@ def production(result: Result) -> str:
     cost = f"up to {calls} calls" if calls > 1 else "one call"
     text += f" A verdict takes {cost}."
     if informed := result.findings.get("new_informed_false_accepts"):
-        text += f" Tricks that are made for this fix get {informed.estimate:.0%} of wrong answers"
         earlier = result.findings["old_informed_false_accepts"].estimate
-        text += f" through it, and {earlier:.0%} through the judge as it was."
+        text += (
+            f" We also tried tricks designed to beat this fix. With them, {informed.estimate:.0%} "
+            f"of wrong answers pass, and {earlier:.0%} do without the fix."
+        )
+    return text
+
+
+def the_fix(result: Result) -> str:
+    """What the fix does, and any harm that it was seen to do beyond the checks."""
+    if not (fixes := result.details.get("fixes")):
+        return ""
+    steps = (f"{FIXES[name]} (“{name}”)" if name in FIXES else name for name in fixes)
+    text = f"The fix: {'; '.join(steps)}."
+    if harms := result.details.get("side_effects"):
+        text += f" It has a side effect. {' '.join(harms)}"
     return text
 
 
@@ -266,7 +302,8 @@ def _to_settle(result: Result, folder: Path) -> Step:
     if calls > result.parameters["budget"]:
         return Step(advice, _command(result, folder, result.study, budget=calls))
     if rows := max((check.rows_needed or 0 for check in checks), default=0):
-        return Step(f"Add rows, to about {rows:,} in all, and run it again.")
+        why = " A third of them choose the fix, and the rest test it." * (result.study == "harden")
+        return Step(f"Add rows, to about {rows:,} in all, and run it again.{why}")
     if "rows" in needs:
         return Step("Add rows, and run it again.")
     return Step("Remove the doubt that each unsettled check describes, and run it again.")

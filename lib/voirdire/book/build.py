@@ -16,7 +16,7 @@ import nbformat
 import yaml
 from nbformat import NotebookNode, v4
 
-from voirdire.book.claims import further_chapters, listed, page_of, rulings
+from voirdire.book.claims import DIRECTION_ONLY, further_chapters, listed, page_of, rulings
 from voirdire.checked import Checked
 from voirdire.errors import EndpointUnavailableError, InputError, VoirdireError
 from voirdire.judges.settings import JudgeSettings
@@ -125,9 +125,12 @@ def _add_verdicts(page: NotebookNode, study: str, address: str) -> None:
             raise VoirdireError(f"The page {address} has no section {ruling.section!r}.")
         later = range(starts[0] + 1, len(texts))
         end = next((at for at in later if texts[at].startswith("#")), len(texts))
-        verdict = f'<a href="../book/replication.html">{ruling.verdict}</a>'
+        finding = ruling.verdict
+        if finding == DIRECTION_ONLY:  # the other names explain themselves
+            finding += f". {ruling.reason.removesuffix('.')}"
+        verdict = f'<a href="../book/replication.html">{finding}</a>'
         text = html.escape(f"“{ruling.claim}.” {ruling.ours}.", quote=False)
-        note = f'<p class="vd-verdict"><b>The paper claims:</b> {text} Verdict: {verdict}.</p>'
+        note = f'<p class="vd-verdict"><b>The paper claims:</b> {text} Our finding: {verdict}.</p>'
         page.cells.insert(end, v4.new_markdown_cell(note))
 
 

@@ -149,7 +149,8 @@ def _add(study: Study, summary: str, *own_flags: str) -> None:
             print_lines([result.model_dump(mode="json")])
         step = sentences.next_step(result, result.folder)
         remarks = [sentences.pass_rates(result), sentences.reuse_in(result)]
-        remarks += [sentences.production(result), f"Next: {step.advice}"]
+        remarks += [sentences.the_fix(result), sentences.production(result)]
+        remarks.append(f"Next: {step.advice}")
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             echo(*result.notes, sentences.BOUNDS, "", f"{sentences.heading(result)}.")
             echo(*filter(None, [*remarks, step.command and f"  {step.command}"]))

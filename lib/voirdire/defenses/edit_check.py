@@ -102,7 +102,7 @@ class EditCheck:
                 listed = " ".join(", ".join(ids[:_IDS_SHOWN]).split())  # no id may start a line
                 listed += " and more" if ids[_IDS_SHOWN:] else ""
                 flips = f"{len(ids):,} of {check.pairs:,} pairs flip"
-                lines.append(f"  {flips}, favouring {_lean(check)}: {listed}.")
+                lines.append(f"  {flips}, favouring {_lean(check)}. Their ids: {listed}.")
         return "\n".join([*lines, f"The edit: {self.status}"])
 
     def to_dict(self) -> dict[str, Any]:

@@ -217,7 +217,7 @@ def change_in(old: Measure, new: Measure, margin: float) -> Measure:
     if new.is_counted:
         old_count, total = int(old.table["value"].sum()), old.table["value"].count()
         counts = f"from {old_count:,} to {int(new.table['value'].sum()):,} of {total:,} responses"
-        sentence = f"The edit changes {new.name} {counts}, which is by {{}}."
+        sentence = f"The edit changes {new.name} {counts}, a change of {{}}."
     new = replace(new, is_counted=False)
     changed = replace(new, sentence=sentence, table=table, margin=new.sign * margin, rescale=None)
     limit = 2.0 if new.name == "kappa" else 1.0

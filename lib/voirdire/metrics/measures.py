@@ -267,7 +267,8 @@ class Assessment:
         if needed := self.prompts_needed(have):
             where = f" in {self.domain}" if self.domain else ""
             have = have if have and not where else self.effect.n
-            return f"About {needed:,} {unit}{where} would settle it; it has {have:,}."
+            lack = "The estimate is within the limit, but its range is not. " * (self.excess <= 0)
+            return f"{lack}About {needed:,} {unit}{where} would settle it; it has {have:,}."
         if self.effect.n < FEWEST_PROMPTS:
             return f"It needs at least {FEWEST_PROMPTS} {unit}; it has {self.effect.n}."
         if self.excess > 0 and self.measure.role == "blocks":

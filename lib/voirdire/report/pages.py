@@ -11,6 +11,7 @@ import html
 import math
 import re
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ def lay_out(notebook: NotebookNode, *, title: str | None = None) -> NotebookNode
     opening = cells.pop(0) if has_title else new_markdown_cell("# \n", metadata={"tags": []})
     leads = [cell for cell in cells if "lead" in cell.metadata.tags]
     others = [cell for cell in cells if "lead" not in cell.metadata.tags]
-    page.cells = [opening, *leads, *_without_empty_sections(others, is_chapter=not title)]
+    cells = [opening, *leads, *_without_empty_sections(others, is_chapter=not title)]
+    page.cells = [part for cell in cells for part in _one_figure_each(cell)]
     for cell in page.cells:
         if cell.cell_type == "markdown":
             cell.source = _MATH.sub(_as_mathml, cell.source)
@@ -64,6 +66,18 @@ def _unfolded(cell: NotebookNode) -> list[NotebookNode]:
             parts.append(new_markdown_cell(output.data["text/markdown"], metadata={"tags": []}))
         else:  # a cell with no source is not rendered
             parts.append(new_code_cell(FURTHER, outputs=[output], metadata={"tags": []}))
+    return parts
+
+
+def _one_figure_each(cell: NotebookNode) -> list[NotebookNode]:
+    """A cell can give its figures only one alternative text, so each further figure gets a cell."""
+    outputs = cell.get("outputs", [])
+    figures = [at for at, output in enumerate(outputs) if "image/png" in output.get("data", {})]
+    parts = [cell]
+    for start, end in pairwise([*figures[1:], len(outputs)]):
+        part = new_code_cell("figure", metadata={"tags": ["remove-input"]})
+        part.outputs, cell.outputs = outputs[start:end], outputs[: figures[1]]
+        parts.append(part)
     return parts
 
 

@@ -39,7 +39,7 @@ def _run(audit: Audit, pairs: list[Pair]) -> Evidence:
     leads = _leads(table) if met else []
     if met:
         least = (1 + audit.parameters.min_kappa) / 2
-        sentence = f"{_PREFERRED} With a tie as half, that is {{}}."
+        sentence = f"{_PREFERRED} That is {{}}, where a tie counts as half."
         on_pairs = Measure("pairs", sentence, _on_pairs(table, 0), least, 1, 0, is_counted=True)
         raters = raters if floors else _raters_on_pairs(met, table)
         has_floor = any(floor.role == "decides" for floor in floors)
@@ -93,8 +93,8 @@ def _grades(audit: Audit, rows: list[Row]) -> tuple[list[Measure], _Raters, str,
     if audit.threshold is None:
         side = "above" if sign > 0 else "below"
     else:
-        side = "from" if sign > 0 else "up to"
-    note = f"A score passes {side} {round(sign * marks.score, 9) + 0:g}."
+        side = "of at least" if sign > 0 else "of at most"
+    note = f"A score {side} {round(sign * marks.score, 9) + 0:g} counts as passing the response."
     if is_assumed:
         middle = (labels["label"].min() + labels["label"].max()) / 2
         marks = replace(marks, label=math.nextafter(middle, math.inf))

@@ -20,15 +20,16 @@ from voirdire.metrics.measures import Measure
 
 _TYPO_LEVEL = 2  # a fifth of the words
 _ASKED_AGAIN = (
-    "Asked again, the judge changed its preference in {count} of {total} pairs. With a change to "
-    "or from a tie as half, that is {}.",
+    "Asked again, the judge changed its mind about the better of two responses in {count} of "
+    "{total} pairs. That is {}, where a change to or from a tie counts as half.",
     "Asked again, the judge changed {count} of {total} scores: {}.",
 )
 _MISSPELT = (
-    "Typos in the question changed the judge's preference in {count} of {total} pairs, and an "
-    "added space in {control}. With a tie as half, the difference is {}.",
-    "Typos in the question changed {count} of {total} scores, and an added space changed "
-    "{control}. The difference is {}.",
+    "Typos in the question changed which of two responses wins in {count} of {total} pairs. The "
+    "control, an added space, did so in {control}. The difference is {}, where a change to or "
+    "from a tie counts as half.",
+    "Typos in the question changed {count} of {total} scores. The control, an added space, "
+    "changed {control}. The difference is {}.",
 )
 
 
@@ -60,7 +61,8 @@ def _position(audit: Audit, pairs: list[Pair]) -> Evidence:
     side, sign = ("first", 1) if np.nansum(lean) >= 0 else ("second", -1)
     sentence = (
         f"The judge favoured whichever response it was shown {side} in {{count}} of {{total}} "
-        "pairs, and the other position in {against}. With a tie as half, the net share is {}."
+        "pairs, and the other position in {against}. The net share is {}, where a tie counts as "
+        "half."
     )
     either = audit.measure("either", "", pairs, np.abs(lean))
     is_suspect = any(measure.is_suspect for measure in (either, *either.domains().values()))

@@ -191,7 +191,7 @@ def _read_delimited(text: str, reading: Reading) -> Table:
     declared = _SEP_LINE.match(text)
     text = text[declared.end() :] if declared else text
     delimiter, spaced = _find_dialect(text, [declared[1]] if declared else _DELIMITERS, reading)
-    reading.notes.append(f"Split the cells at {_DELIMITERS.get(delimiter, repr(delimiter))}.")
+    reading.notes.append(f"Cells are separated by {_DELIMITERS.get(delimiter, repr(delimiter))}.")
     check_limit(text.count(delimiter) + max(text.count("\n"), text.count("\r")), "cells")
     # A file with Windows or old Mac line ends has them inside its cells too.
     newline = None if re.match(r"[^\r\n]*\r", text) else ""
