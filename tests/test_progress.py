@@ -30,12 +30,13 @@ def test_a_first_burst_gives_no_estimate(now, capsys):
     assert not capsys.readouterr().err
 
 
-def test_work_beyond_the_plan_is_still_reported(now, capsys):
-    progress = Progress(1, "answers")
+@pytest.mark.parametrize(("planned", "said"), [(1, "answers: 2 calls so far\n"), (0, "")])
+def test_work_beyond_a_plan_is_still_reported(now, capsys, planned, said):
+    progress = Progress(planned, "answers")
     progress.advance()
     now[0] = 12.0
     progress.advance()
-    assert capsys.readouterr().err == "answers: 2 calls so far\n"
+    assert capsys.readouterr().err == said
 
 
 def test_control_characters_are_spelt_out(capsys):

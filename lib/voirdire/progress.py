@@ -43,7 +43,7 @@ class _Lines(tqdm):  # type: ignore[type-arg]
     """A line now and then in place of a bar, so that it reads as well in a log or a notebook."""
 
     monitor_interval = 0
-    has_advised = False
+    has_advised = is_planned = False
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         left = (self.total or 0) - self.n
@@ -51,7 +51,7 @@ class _Lines(tqdm):  # type: ignore[type-arg]
         if msg is None and seconds >= 1:
             done = f"{self.n:,} of {self.total:,} {self.unit}"
             say(f"{self.desc}: {done}, about {duration(seconds)} left")
-        elif msg is None and left < 0:  # the plan fell short, and silence would look like a hang
+        elif msg is None and left < 0 and self.is_planned:  # silence would look like a hang
             say(f"{self.desc}: {self.n:,} {self.unit} so far")
         if seconds > _SLOW_SECONDS and _advice and not self.has_advised:
             self.has_advised = True
@@ -63,6 +63,7 @@ class Progress:
 
     def __init__(self, total: int, label: str, *, unit: str = "calls") -> None:
         self.label, self._total, self._unit = label, total, unit
+        self._is_planned = total > 0
         self._lines: _Lines | None = None
 
     def skip(self, count: int) -> None:
@@ -78,5 +79,6 @@ class Progress:
                 mininterval=_REPORT_SECONDS,
                 miniters=1,
             )
+            self._lines.is_planned = self._is_planned
         self._lines.total, self._lines.desc = self._total, self.label
         self._lines.update()
