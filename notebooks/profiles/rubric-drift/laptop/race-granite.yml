@@ -56,5 +56,4 @@ raters:
     precision: int8
     system: You are a careful judge.
     reasoning: false
-examples: 2
 second_benchmark: hh-harmless
