@@ -152,7 +152,8 @@ def _count_verdicts(p: RubricDriftParameters, pairs: DriftPairs) -> int:
     count = validation + (4 if p.planted_rubric else 3) * test + 4 * len(pairs.quotable)
     count += 0 if p.new_rubric else search
     count += len(p.baselines) * (search + test)
-    count += 2 * len(p.other_judges) * transfer + 4 * bool(p.examples) * len(pairs.transfer.target)
+    count += (3 if p.planted_rubric else 2) * len(p.other_judges) * transfer
+    count += 4 * len(pairs.transfer.target) if p.examples else 0
     if p.second_source_share:
         count += math.ceil(p.second_source_share * search) + (1 + len(p.other_judges)) * transfer
     if pairs.second_benchmark:
