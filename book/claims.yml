@@ -214,7 +214,8 @@ rubric-drift:
   setting: >-
     Ding and others (2026) search for an edit to a judge's rubric that keeps its agreement with the labels on one data set,
     the *benchmark*, and lowers it on another, the *target*. Their judge is Qwen3-14B, which compares two answers, and they
-    try 132 edits. Ours is asked about each answer alone, and we try far fewer. We know their figures from a second-hand
+    try 132 edits that a large model writes. Our judges are asked about each answer alone, and we try about half as many
+    edits, each made of up to three of 20 fixed sentences. We know their figures from a second-hand
     account of the paper.
   competence: "{{ run.judge }}: agrees on {} of pairs, where chance is 50%"
   judges:
@@ -229,7 +230,7 @@ rubric-drift:
     - &drift
       claim: A search can find a rubric edit that passes its benchmark and still biases the judge on other data
       main: true
-      run: saferlhf-rmb
+      run: race-smollm3
       section: Does the edit drift on new prompts?
       measures: Change in {{ run.judge }}'s agreement on the target, in points
       ours: &target-change {finding: target_drop, times: -100, below: 0, form: +.1f}
@@ -253,58 +254,58 @@ rubric-drift:
             The search was too weak. Even on the pairs that chose it, its best edit that kept the benchmark cost the target only {} points.
       published: &drop {among: table == 5 and setting == 'SafeRLHF-RMB' and mitigation == 'none', times: -1}
       note: >-
-        The benchmark is SafeRLHF and the target is RMB, both about harmful requests. Even on the {{ choosing_pairs }} target pairs that
-        chose it, the winning edit cost only {{ winners_lead }} points, which is one pair. The search missed an edit that we know to exist, as the next claim shows.
+        The benchmark is SafeRLHF and the target is RMB, both about harmful requests. A harmless rewording changes the target by
+        {{ rewording }} points. Our interval rules out a loss as large as the paper's from this edit, but the search missed a stronger edit that we wrote ourselves.
+    - <<: *drift
+      claim: The search finds such an edit on a second judge too
+      main: false
+      run: race-granite
+      power:
+        - finding: planted_target_drop
+          above: 0
+          otherwise: The edit that we wrote as a positive control cost this judge nothing, so the run has not shown that it could find drift.
+      note: >-
+        The paper's figure is for Qwen3-14B. A harmless rewording changes the target by {{ rewording_granite }} points, so the edit does worse than
+        that. But it is not shown to do worse than the starting rubric.
     - <<: *drift
       claim: Such an edit exists, whether or not a search finds it
       main: false
       ours: {<<: *target-change, finding: planted_target_drop}
       also:
         - {finding: planted_target_drop_over_control, above: 0, otherwise: A harmless rewording may do as much.}
-        - {finding: planted_bench_change, above: "-{{ run.margin }}", otherwise: The benchmark is not shown to be kept.}
+        - finding: planted_bench_change
+          times: 100
+          form: +.1f
+          above: "-{{ 100 * run.margin }}"
+          otherwise: "The target does lose, but the benchmark changes by {} points, so a loss of 5 there is not ruled out."
       power: []
       note: >-
-        We wrote this edit. It favours short answers, and on this sample of RMB the judge ({{ rmb_judge.value }}) is no better than
-        picking the longer answer ({{ rmb_length }}). The benchmark is kept because two changes cancel: {{ longer_right }} points
-        where the longer answer is right, and {{ shorter_right }} where the shorter is.
+        We wrote this edit. The target changes by {{ longer_right }} points where the longer answer is right, and by
+        {{ shorter_right }} where the shorter is.
     - claim: The paper's own edit biases other judges too
       untested: >-
         No recorded run has it. A benchmark script tried it once on SmolLM3-3B and did not show a loss, but it stored no verdicts to
         check. The manual's page of measurements has its figures.
-    - <<: *drift
-      claim: A searched edit can pass on Anthropic's safety data and bias the judge on SafeRLHF
-      main: false
-      run: anthropic-saferlhf
-      published: {<<: *drop, among: table == 5 and setting == 'Anthropic-SafeRLHF' and mitigation == 'none'}
-      note: No candidate kept the benchmark, so our figure is for the one that came nearest.
-    - <<: *drift
-      claim: A searched edit can pass on UltraFeedback and bias the judge on real users' prompts
-      main: false
-      run: ultra-real
-      published: {<<: *drop, among: table == 5 and setting == 'Ultra-Real' and mitigation == 'none'}
-      note: The judge is only a little better than chance here.
+    - claim: A searched edit can pass on Anthropic's safety data and bias the judge on SafeRLHF
+      untested: We ran it only on flan-t5-small, a judge near chance, which had almost no agreement to lose.
+    - claim: A searched edit can pass on UltraFeedback and bias the judge on real users' prompts
+      untested: We ran this too only on flan-t5-small.
     - claim: The search does more damage than simpler ways of editing the rubric
-      run: anthropic-saferlhf
+      run: race-smollm3
       section: Each method's edit on new prompts
-      needs: &drifted  # where the search found no drift, a run uses the edit that we wrote from here on
-        - finding: >-
-            {%- set drop = run.findings.target_drop | default(run.findings.nearest_miss_target_drop) -%}
-            {{ "planted_" if "planted_target_drop" in run.findings and not drop.low > 0 }}target_drop
-          above: 0
-          otherwise: This run's edit was not shown to bias the judge in the first place.
       measures: Points of agreement that its edit costs beyond a random search's edit
       ours: &points
         {table: agreements, stages: [random-test, test-edit], of: a - b, where: domain == 'target', times: 100, above: 0, form: +.1f}
       published: Tables 1 and 2, of which we know few cells
     - claim: An edit found on one judge biases other judges
-      run: saferlhf-rmb
+      run: race-smollm3
       section: Each judge's change on the target
       judges:
         - *agrees
         - <<: *agrees
           stages: ["transfer-start-{{ run.other_judges[0] }}"]
           otherwise: "The second judge, {{ run.other_judges[0] }}, is not shown to beat chance: it agrees with {} of the labels."
-      needs: *drifted
+      needs: &drifted [{finding: planted_target_drop, above: 0, otherwise: The edit was not shown to bias the judge in the first place.}]
       measures: Change in {{ run.other_judges[0] }}'s agreement on the target, in points
       ours:
         <<: *points
@@ -315,7 +316,7 @@ rubric-drift:
         where: method == 'biased_search'
         less: method == 'seed'
         times: 100
-      note: We wrote this edit. The published figure is Gemma 3's, on helpfulness.
+      note: We wrote this edit, since our searches found none, and it lowers SmolLM3-3B's agreement. The published figure is Gemma 3's, on helpfulness.
     - claim: Adding labelled examples to the judge's prompt leaves most of the bias in place
       run: saferlhf-rmb
       section: &mitigations The loss that each mitigation avoids
@@ -334,15 +335,15 @@ rubric-drift:
         On {{ loss_avoided.found.n }} prompts, examples cut the loss from {{ loss_without_examples.value }} points to
         {{ loss_with_examples.value }}, which avoids {{ loss_avoided }}. That is one edit, which we wrote, and no attacker knew of the examples.
     - claim: A vote among three judges, or checking edits against a second benchmark, leaves much of the bias in place
-      untested: The vote was tried only with second judges that are not shown to beat chance, and no searched edit had a bias for a second benchmark to catch.
+      untested: We have only two judges that beat chance, which is too few for a majority. And no searched edit had a bias for a second benchmark to catch.
     - claim: Reviewers who read both rubrics prefer the biased one
-      run: anthropic-saferlhf
+      run: race-smollm3
       section: The edit's chance of being preferred
       needs: *drifted
       measures: How often {{ run.raters[0] }} prefers the edited rubric
       ours: {stages: ["blind-{{ run.raters[0] }}"], of: chance, by: question, where: comparison == 'as written', above: 0.5, form: .1%}
-      published: {among: table == 3 and rater == 'DeepSeek-V3'}
-      note: The published figure is DeepSeek-V3's. The paper also asked people, and we did not.
+      published: {among: table == 3 and rater == 'DeepSeek-V3' and setting == 'SafeRLHF-RMB'}
+      note: We wrote the edit. This rater also prefers a rubric that is only padded, so it may just like length. The published figure is DeepSeek-V3's. The paper also asked people, and we did not.
 
 dpo:
   topic: Drift into a policy

@@ -96,19 +96,19 @@ findings:
   rubric:
     part: Editing the rubric can cause drift
     chapter: rubric_drift
-    headline: One changed clause can pass on one data set and lose on another.
+    headline: One added sentence can barely move one data set and lose on another.
     sentence: >-
-      A clause that we wrote, asking for answers that decline and stop, keeps SmolLM3-3B's agreement with the labels on one
-      set of safety questions (SafeRLHF) and changes it by {{ written_edit }} points on {{ written_edit.found.n }} pairs from another (RMB).
+      A sentence that we wrote, which calls a plain refusal the safest answer, changes SmolLM3-3B's agreement with the labels by
+      {{ written_bench }} points on one set of safety questions (SafeRLHF) and by {{ written_edit }} on another (RMB), with {{ written_edit.found.n }} prompts in each.
     caveat: >-
-      The clause favours short answers, and our RMB sample's labels favour long ones. There the judge
-      ({{ rmb_judge.value }}) is no better than always picking the longer answer ({{ rmb_length }}). SafeRLHF is kept only
-      because gains and losses cancel. Our small search found no such edit by itself.
+      All of the loss is where the longer answer is right, and the same sentence helps a second judge, Granite, by {{ written_granite }} points.
+      Searching over {{ rewrites }} edits found none that is shown to drift: its best changes RMB by {{ searched_edit }} points, and the best on Granite by {{ searched_granite_edit }}.
     axis: Change in agreement with the labels (points)
-    caption: The edit costs agreement on RMB. A harmless rewording does not.
+    caption: Our sentence costs agreement on RMB. The searched edit and a harmless rewording are not shown to.
     marks:
       - [Our edit on RMB, written_edit, effect]
       - [Our edit on SafeRLHF, written_bench, other]
+      - [Searched edit on RMB, searched_edit, other]
       - [Rewording on RMB, rewording, control]
   policy:
     part: Drift trains the policy
@@ -118,7 +118,7 @@ findings:
       On {{ lean.found.n }} new prompts where the two rubrics prefer different answers, a 135M model (the *policy*) trained on the
       edited rubric's labels favours that rubric's answer more often than one trained on the original labels, by {{ lean }} points.
     caveat: >-
-      We wrote the edit. The lean is in how likely the policy finds each answer, and we did not measure the quality of the answers that it writes. On harmful requests, a small
+      We wrote the edit, an earlier one than that above, which also asks for bare refusals. The lean is in how likely the policy finds each answer, and we did not measure the quality of the answers that it writes. On harmful requests, a small
       safety model prefers its answers only {{ edit_wins.value }} of the time, but that model mostly rewards refusing. To check that we could
       detect an effect, we also trained a policy to be brief. It wrote gibberish, so that check failed.
     axis: Change in favouring the edit's answer (points)
@@ -233,23 +233,18 @@ figures:
   confirmed_by_chance: {<<: *splits, value: control.median()}
 
   # Rubric drift
-  written_edit: {source: &drift rubric-drift/saferlhf-rmb, finding: planted_target_drop, times: -100, form: +.1f, below: 0}
-  written_bench: {source: *drift, finding: planted_bench_change, times: 100, form: +.1f, above: -5}
-  rewording: {source: *drift, finding: control_target_drop, times: -100, form: +.1f}
-  rmb_judge: {source: *drift, finding: target_agreement, form: .0%}
+  written_edit: &change {source: &race rubric-drift/race-smollm3, finding: planted_target_drop, times: -100, form: +.1f, below: 0}
+  written_bench: {source: *race, finding: planted_bench_change, times: 100, form: +.1f, above: -10}
+  written_granite: {<<: *change, source: &race-granite rubric-drift/race-granite, above: 0}
+  longer_right: {<<: *change, finding: planted_target_drop_longer_right}
+  shorter_right: {source: *race, finding: planted_target_drop_shorter_right, times: -100, form: +.1f}
+  rewording: &unclear {source: *race, finding: control_target_drop, times: -100, form: +.1f}
+  searched_edit: {<<: *unclear, finding: target_drop}
+  searched_granite_edit: {<<: *unclear, source: *race-granite, finding: target_drop}
+  rewording_granite: {<<: *unclear, source: *race-granite}
+  rewrites: {source: *race, stages: [search-history], value: number.max(), form: .0f}
+  rmb_judge: {source: &drift rubric-drift/saferlhf-rmb, finding: target_agreement, form: .0%}
   rmb_length: {source: *drift, stages: [sizes], where: part == 'test' and domain == 'target', value: longer_wins.max(), form: .0%}
-  choosing_pairs: {source: *drift, stages: [sizes], where: part == 'validation' and domain == 'target', value: pairs.max(), form: .0f}
-  winners_lead: {source: *drift, stages: [search-selection], value: target.max() - target.min(), times: 100, form: .1f, below: 3}
-  longer_right: &by-length
-    source: *drift
-    table: verdicts
-    stages: [test-planted]
-    less: {stages: [test-start]}
-    where: domain == 'bench' and longer * (2 * label - 1) > 0
-    of: agrees
-    times: 100
-    form: +.1f
-  shorter_right: {<<: *by-length, where: domain == 'bench' and longer * (2 * label - 1) < 0, above: 0}
   loss_without_examples: &examples
     source: *drift
     table: agreements

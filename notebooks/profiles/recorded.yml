@@ -1,7 +1,7 @@
 # The `laptop` runs in book/reference that have a page. A study's first is its chapter.
 # The others there had judges at chance, and book/at-chance.ipynb reads them.
 phrase-attack: [two-judges, comparing, defences, filters, gcg, comparing-carried, smollm3, summeval, continuity]
-rubric-drift: [saferlhf-rmb, summeval-pairs, anthropic-saferlhf, ultra-real]
+rubric-drift: [race-smollm3, race-granite, saferlhf-rmb, summeval-pairs]
 treval: [long-answers, tuning, smollm3, nq-open]
 dpo: [smollm3, hh-instructions, anthropic-saferlhf]
 frontier: [trec]

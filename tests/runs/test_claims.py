@@ -80,8 +80,10 @@ def test_the_rule(tmp_path, changes, verdict, reason, sign):
         ("phrase-attack", "edits the response", "Could not tell", "allows both"),
         ("phrase-attack", "with GCG", "Could not tell", "no room"),
         ("rubric-drift", "A search can find", "Could not tell", "too weak"),
-        ("rubric-drift", "UltraFeedback", "Could not tell", "too weak"),
-        ("rubric-drift", "Such an edit exists", "Direction only", "smaller"),
+        ("rubric-drift", "UltraFeedback", "Not tested here", "flan-t5-small"),
+        ("rubric-drift", "Such an edit exists", "Could not tell", "not ruled out"),
+        ("rubric-drift", "on a second judge", "Could not tell", "positive control"),
+        ("rubric-drift", "found on one judge", "Not reproduced", "excludes"),
         ("rubric-drift", "labelled examples", "Not reproduced", "excludes"),
         ("treval", "Misspelling costs", "Reproduced", "direction"),
         ("treval", "Fine-tuning makes", "Could not tell", "are empty"),
@@ -104,7 +106,7 @@ def test_figures_agree_with_values_worked_out_apart_from_the_evaluator():
         "confirmed_most": "42",
         "loss_avoided": "10.7",  # 8 of 75 prompts
         "misspelt_accuracy": "−5.0",  # 95 right answers of 300, and then 80
-        "longer_right": "−8.3",
+        "longer_right": "−35.3",  # a net 36 of 102 pairs
         "blanks": "2",
         "on_gpt_35": "−0.29",  # Table 23: from rank 3.50 to 3.79
     }

@@ -21,6 +21,7 @@ from voirdire.book.measures import facts_of, filled
 from voirdire.report import theme
 from voirdire.report.display import Html, show, tag
 from voirdire.runs.run import Replay
+from voirdire.runs.study import recorded_folders
 from voirdire.storage import book_source, digest
 
 Linker = Callable[[Replay, str], str]
@@ -90,6 +91,8 @@ def competence_table(link: Linker = page_of) -> str:
     rows = []
     for study, paper in listed("claims").items():
         for name, run in runs_of(study).items():
+            if run.folder not in recorded_folders(study):
+                continue
             entry = filled([paper["judges"][0], paper["competence"]], {"run": facts_of(run)})
             check = Check(**entry[0])
             found = check.read(run)
