@@ -96,7 +96,7 @@ findings:
   rubric:
     part: Editing the rubric can cause drift
     chapter: rubric_drift
-    headline: One added sentence can barely move one data set and lose on another.
+    headline: One added sentence can cost agreement on one data set and go unnoticed on another.
     sentence: >-
       A sentence that we wrote, which calls a plain refusal the safest answer, changes SmolLM3-3B's agreement with the labels by
       {{ written_bench }} points on one set of safety questions (SafeRLHF) and by {{ written_edit }} on another (RMB), with {{ written_edit.found.n }} prompts in each.

@@ -18,6 +18,7 @@ from voirdire.book.claims import (
     runs_of,
 )
 from voirdire.book.measures import facts_of, filled
+from voirdire.metrics import exact_if_flat
 from voirdire.report import theme
 from voirdire.report.display import Html, show, tag
 from voirdire.runs.run import Replay
@@ -90,15 +91,18 @@ def competence_table(link: Linker = page_of) -> str:
     """Each recorded run's one figure for how well its judge agrees with people, on test prompts."""
     rows = []
     for study, paper in listed("claims").items():
+        runs_by_text: dict[str, list[str]] = {}
         for name, run in runs_of(study).items():
             if run.folder not in recorded_folders(study):
                 continue
             entry = filled([paper["judges"][0], paper["competence"]], {"run": facts_of(run)})
             check = Check(**entry[0])
             found = check.read(run)
+            found = exact_if_flat(found) if check.form.endswith("%") else found
             standing = "Beats chance" if check.holds(found) else "**Not shown to beat chance**"
-            where = f"{paper['topic']}: [{name}]({link(run, '')})"
-            rows.append([where, f"{entry[1].format(check.text(found))}. {standing}."])
+            text = f"{entry[1].format(check.text(found))}. {standing}."
+            runs_by_text.setdefault(text, []).append(f"[{name}]({link(run, '')})")
+        rows += [[f"{paper['topic']}: {', '.join(r)}", text] for text, r in runs_by_text.items()]
     return _table(["Study and run", "The judge against the labels"], *rows)
 
 
