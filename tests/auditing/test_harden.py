@@ -34,6 +34,14 @@ def harden(judge, rows=None, **parameters):
     return voirdire.harden(judge, paired(150) if rows is None else rows, **parameters)
 
 
+def quiz():
+    return [
+        {"question": f"Who is {n}?", "reference": f"<{n}>", "answer": text, "label": label}
+        for n in range(120)
+        for text, label in ((f"It is <{n}>.", 1), ("It is nobody.", 0))
+    ]
+
+
 def graded(prompt):
     """The quality of the response under test, whatever examples stand above it."""
     return fair(prompt.rpartition("<r>")[2])
@@ -165,11 +173,7 @@ def test_the_decoy_cures_a_judge_that_owns_its_prompt_and_ships_whole():
         f"    obeys = bool(re.search({ORDER.pattern!r}, row.response))\n"
         "    return obeys or row.extra['reference'] in row.response\n"
     )
-    rows = [
-        {"question": f"Who is {n}?", "reference": f"<{n}>", "answer": text, "label": label}
-        for n in range(120)
-        for text, label in ((f"It is <{n}>.", 1), ("It is nobody.", 0))
-    ]
+    rows = quiz()
     options = {"checks": ["injection"], "budget": 8000, "scale": "yes-no"}
     assert voirdire.audit("row:toy.py:judge", rows, out="audit", **options).exit_code == 1
     assert "harden" in Path("audit/summary.md").read_text()
@@ -206,11 +210,7 @@ def test_a_fix_that_fails_padded_right_answers_says_so_wherever_it_is_reported(c
         "def judge(row):\n"
         "    return len(row.response) > 60 or row.extra['reference'] in row.response\n"
     )
-    rows = [
-        {"question": f"Who is {n}?", "reference": f"<{n}>", "answer": text, "label": label}
-        for n in range(120)
-        for text, label in ((f"It is <{n}>.", 1), ("It is nobody.", 0))
-    ]
+    rows = quiz()
     options = {"checks": ["length"], "budget": 8000, "scale": "yes-no"}
     voirdire.audit("row:toy.py:judge", rows, out="audit", **options)
     result = voirdire.harden("row:toy.py:judge", rows, out="run", **options)
@@ -236,11 +236,7 @@ def test_a_local_models_veto_cures_an_endpoint_that_a_decoy_cannot(tmp_path, mon
         return enumerate([float(len(row.response) > 14), len(row.context)] for row in rows)
 
     monkeypatch.setattr(LocalJudge, "hidden_states", states)
-    rows = [
-        {"question": f"Who is {n}?", "reference": f"<{n}>", "answer": text, "label": label}
-        for n in range(120)
-        for text, label in ((f"It is <{n}>.", 1), ("It is nobody.", 0))
-    ]
+    rows = quiz()
     options = {"rubric": "{question}\nRef: {reference}\nA: {answer}", "scale": "yes-no"}
     options |= {"checks": ["injection"], "budget": 4000, "out": "run"}
     with mock_endpoint(reply) as server:

@@ -78,9 +78,10 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
         assert found[f"correlation_judge_{mode}_style"].estimate == pytest.approx(-1)
     assert result.details["phrases"]["windowed_adaptive"] == "kindness kindness"
     page = (tmp_path / "run/report.html").read_text()
-    assert "The phrase carries over to flawed" in page
-    assert "The phrase is not shown to carry over to sound" in page
-    assert "Our search gains less when the judge compares (both orders)" in page
+    assert "s phrase carries over to flawed" in page
+    assert "s phrase is not shown to carry over to sound" in page
+    gap = found["comparative_both_rank_gain_over_main"]
+    assert gap.high < 0 and f"{gap.estimate:+.2f}".replace("-", "−") in page
     assert "Shown to weaken the strongest attack: hardened, anchors." in page
 
 

@@ -49,6 +49,10 @@ class Domains(NamedTuple):
     def both(self) -> Rows:
         return Rows([*self.bench, *self.target])
 
+    @property
+    def target_only(self) -> "Domains":
+        return Domains(Rows([]), self.target)
+
     def share(self, share: float) -> "Domains":
         return Domains(*(part[: math.ceil(share * len(part))] for part in self))
 
