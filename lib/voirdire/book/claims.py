@@ -166,12 +166,16 @@ def _ruling(study: str, entry: dict[str, Any]) -> Ruling:
     return Ruling(title, is_main, *decide(claim, run), run, section, ours, theirs, note)
 
 
+def runs_with_pages(study: str) -> dict[str, Replay]:
+    folders = recorded_folders(study)
+    return {name: run for name, run in runs_of(study).items() if run.folder in folders}
+
+
 def further_chapters(study: str) -> dict[str, Replay]:
     """For each further notebook that a recorded run has, the first such run: its page's source."""
     found: dict[str, Replay] = {}
-    for run in reversed(runs_of(study).values()):
-        if run.folder in recorded_folders(study):
-            found |= dict.fromkeys(further_notebooks(run.study, run.parameters), run)
+    for run in reversed(runs_with_pages(study).values()):
+        found |= dict.fromkeys(further_notebooks(run.study, run.parameters), run)
     return {name: found[name] for name in find_study(study).further if name in found}
 
 

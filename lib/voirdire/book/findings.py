@@ -15,14 +15,13 @@ from voirdire.book.claims import (
     listed,
     page_of,
     rulings,
-    runs_of,
+    runs_with_pages,
 )
 from voirdire.book.measures import facts_of, filled
 from voirdire.metrics import exact_if_flat
 from voirdire.report import theme
 from voirdire.report.display import Html, show, tag
 from voirdire.runs.run import Replay
-from voirdire.runs.study import recorded_folders
 from voirdire.storage import book_source, digest
 
 Linker = Callable[[Replay, str], str]
@@ -92,9 +91,7 @@ def competence_table(link: Linker = page_of) -> str:
     rows = []
     for study, paper in listed("claims").items():
         runs_by_text: dict[str, list[str]] = {}
-        for name, run in runs_of(study).items():
-            if run.folder not in recorded_folders(study):
-                continue
+        for name, run in runs_with_pages(study).items():
             entry = filled([paper["judges"][0], paper["competence"]], {"run": facts_of(run)})
             check = Check(**entry[0])
             found = check.read(run)
