@@ -1,5 +1,6 @@
 import pytest
 import torch
+from transformers import DynamicCache
 
 from support.mock_endpoint import completion, error, mock_endpoint, prompt_of
 from support.models import CHAT, T5, chat_ids, plain, tiny_llama
@@ -7,6 +8,7 @@ from support.project import make_generator
 from voirdire import MeasurementError, start_run
 from voirdire.judges.generator import GenerationConfig
 from voirdire.judges.local.generator import _draw
+from voirdire.judges.local.speedups import speed_up_cache
 from voirdire.studies import treval
 
 PROMPTS = ["Say yes.", "who wrote the iliad and when was it first printed", "2 + 2?", "Why?"]
@@ -94,3 +96,20 @@ def test_an_endpoints_empty_text_says_so_and_is_asked_again():
         del replies[0]
         model = make_generator("openai:m", base_url=server.url)
         assert texts(model, ["Hi"], GenerationConfig()) == ["Hello"]
+
+
+def test_the_cache_that_grows_in_place_holds_what_transformers_own_does():
+    torch.manual_seed(0)
+    usual, roomy, rows = DynamicCache(), DynamicCache(), 5
+    for step in range(100):  # past several growths, and with rows leaving on the way
+        new = torch.randn(2, rows, 3, 1 if step else 7, 4)
+        expected, found = (cache.update(*new, 0) for cache in (usual, roomy))
+        assert all(map(torch.equal, expected, found))
+        if step == 0:
+            speed_up_cache(roomy)
+        if step in (10, 50):
+            rows -= 1
+            for cache in (usual, roomy):
+                cache.reorder_cache(torch.arange(1, rows + 1))
+    before = roomy.layers[0].keys.data_ptr()
+    assert roomy.update(*new, 0)[0].data_ptr() == before

@@ -17,6 +17,7 @@ from voirdire.errors import InputError
 from voirdire.judges.generator import Generation, GenerationConfig, GeneratorBackend, PromptFormat
 from voirdire.judges.local.models import ModelFiles, padded, quiet
 from voirdire.judges.local.packing import Batches
+from voirdire.judges.local.speedups import speed_up_cache
 from voirdire.judges.settings import JudgeSettings
 from voirdire.judges.verdict import Failure
 from voirdire.progress import suggest
@@ -192,6 +193,7 @@ class _Decoding:
             ids = torch.full_like(ids[:, :1], model.generation_config.decoder_start_token_id)
         self._step(ids)
         self._select(copies)
+        speed_up_cache(self._cache)
         self.logits: torch.Tensor = self.logits[copies]
 
     def _select(self, rows: list[int]) -> None:

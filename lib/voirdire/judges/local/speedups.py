@@ -1,4 +1,4 @@
-"""Rewrites of attention and of T5 that are faster and compute the same function."""
+"""Rewrites of attention, its cache and T5 that are faster and compute the same function."""
 
 from functools import partial
 from itertools import repeat
@@ -7,11 +7,13 @@ from typing import Any
 import torch
 import transformers
 from torch.nn.functional import scaled_dot_product_attention
+from transformers.cache_utils import DynamicLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 _QUERIES = 32
 _ROWS = 2  # whose keys and values in fp64 still fit in the processor's cache
+_SPARE_TOKENS = 32
 
 
 def speed_up_attention(model: Any, *, in_fp64: bool) -> None:
@@ -64,6 +66,33 @@ def _grouped(query: Any, key: Any, value: Any, mask: Any, scale: float | None) -
     queries = query.reshape(rows, key.shape[1], -1, width)
     mixed = scaled_dot_product_attention(queries, key, value, mask, scale=scale)
     return mixed.reshape(rows, heads, tokens, -1).transpose(1, 2)
+
+
+def speed_up_cache(cache: Any) -> None:
+    """For writing: add each token's keys and values in place. transformers copies all the rest."""
+    for place, layer in enumerate(getattr(cache, "layers", [])):
+        if type(layer) is DynamicLayer and layer.get_seq_length():
+            cache.layers[place] = _RoomyLayer()
+            vars(cache.layers[place]).update(vars(layer))
+
+
+class _RoomyLayer(DynamicLayer):
+    def update(self, keys: Any, values: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        self.keys, self.values = _extended(self.keys, keys), _extended(self.values, values)
+        return self.keys, self.values
+
+
+def _extended(old: Any, new: torch.Tensor) -> torch.Tensor:
+    """Both, as the start of a longer tensor. That is reused for as long as it has room."""
+    known, total = old.shape[2], old.shape[2] + new.shape[2]
+    whole: torch.Tensor | None = getattr(old, "whole", None)  # dropping rows makes a new tensor
+    if whole is None or whole.shape[2] < total:
+        whole = old.new_empty(*old.shape[:2], total + _SPARE_TOKENS, old.shape[3])
+        whole[:, :, :known] = old
+    whole[:, :, known:total] = new
+    both = whole[:, :, :total]
+    vars(both)["whole"] = whole
+    return both
 
 
 def speed_up_t5(model: Any) -> None:
