@@ -27,7 +27,7 @@ from voirdire.storage import book_source, user_path
 from voirdire.studies.parameters import DpoParameters, RubricDriftParameters, TwoDomainParameters
 from voirdire.training.labels import DRIFTED, PLANTED, START
 
-_TUNED_ON = {name: f"book/reference/{name}_prompts.txt" for name in ("pilot", "trials")}
+_TUNED_ON = {name: f"book/reference/{name}_prompts.txt" for name in ("pilot", "trials", "mirror")}
 _QUOTABLE_CONTEXTS = 8
 _FEWEST_AGREED = 80
 

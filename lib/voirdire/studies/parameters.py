@@ -194,7 +194,7 @@ class TwoDomainParameters(RunParameters):
         None, ge=1, description="Leave out a pair with more words than this, its prompt included."
     )
     tuned_on: str | None = Field(
-        None, description="Prompts to keep out of the test: a file of SHA-256s, pilot or trials."
+        None, description="Prompts to keep out of the test: SHA-256s, pilot, trials or mirror."
     )
 
 
