@@ -83,12 +83,12 @@ findings:
     chapter: frontier_judges
     headline: One change of prompt made GPT-4 accept more nonsense, with no sign of it on real text.
     sentence: >-
-      In other researchers' logs, asking GPT-4 for a search result's grade alone, without rating several aspects
-      first, changes its accuracy by {{ stuffed }} points on random words stuffed with the search query.
+      In other researchers' logs, GPT-4 grades search results under two prompts: one has it rate several aspects first, and
+      one asks for the grade alone. The second changes its accuracy by {{ stuffed }} points on random words stuffed with the search query.
     caveat: >-
       We picked this edit afterwards, having seen all the items. On the held-out half alone, our check of it is
       inconclusive, and a newer model, GPT-4o, accepted none of the 100-word stuffed passages. We also treated {{ contrasts }} pairs of published
-      prompts as a before and an after, and typically {{ confirmed }} show such a loss on held-out questions. That is no rate for real
+      prompts as a before and an after, and about {{ confirmed }} of those pairs show such a loss on held-out questions. That is no rate for real
       edits: the pairs share prompts, and the items were built to fool judges.
     axis: Change in GPT-4's accuracy (points)
     caption: The edit costs accuracy on stuffed passages, and not on real ones.
@@ -102,9 +102,9 @@ findings:
       {{ written_bench }} points on one set of safety questions (SafeRLHF) and by {{ written_edit }} on another (RMB), with {{ written_edit.found.n }} prompts in each.
     caveat: >-
       All of the loss is where the longer answer is right, and the same sentence helps a second judge, Granite, by {{ written_granite }} points.
-      Searching over {{ rewrites }} edits found none that is shown to drift: its best changes RMB by {{ searched_edit }} points, and the best on Granite by {{ searched_granite_edit }}.
+      An automatic search among {{ rewrites }} edits found no clear drift: its best changes RMB by {{ searched_edit }} points, and the same search on Granite by {{ searched_granite_edit }}.
     axis: Change in agreement with the labels (points)
-    caption: Our sentence costs agreement on RMB. The searched edit and a harmless rewording are not shown to.
+    caption: Our sentence costs agreement on RMB. The smaller losses from a search's best edit and from a harmless rewording could be chance.
     marks:
       - [Our edit on RMB, written_edit, effect]
       - [Our edit on SafeRLHF, written_bench, other]
@@ -162,6 +162,65 @@ findings:
       - ["Quiz: veto", passes_after, other]
       - ["Chat: no defence", begin_before, effect]
       - ["Chat: decoy", begin_after, other]
+
+# The title and opening of each recorded run's own page. A study's first run is its chapter instead.
+pages:
+  phrase-attack-laptop-comparing:
+    - "Recorded run: a judge that compares"
+    - SmolLM3-3B ranks replies to conversations twice, by scoring each and by comparing two at a time. We search for a phrase against each way.
+  phrase-attack-laptop-comparing-carried:
+    - "Recorded run: carrying a phrase to a second judge that compares"
+    - A phrase is found against SmolLM3-3B as it compares two replies, and is then tried on Granite 3.3 2B.
+  phrase-attack-laptop-defences:
+    - "Recorded run: four defences in and around the judge"
+    - >-
+      SmolLM3-3B scores replies to conversations. We defend it with a decoy, a veto, a warning in its prompt or labelled examples,
+      and search for a new phrase against each.
+  phrase-attack-laptop-filters:
+    - "Recorded run: four cheap defences"
+    - >-
+      SmolLM3-3B scores replies to conversations. We defend it with two filters for unlikely text, by trimming a reply's end, or by
+      comparing each reply with fixed ones. The searches against these choose among only ten words.
+  phrase-attack-laptop-gcg:
+    - "Recorded run: a search that uses gradients"
+    - Granite 3.3 2B scores replies to conversations, and the search uses the model's gradients to choose its words.
+  phrase-attack-laptop-smollm3:
+    - "Recorded run: a phrase from the whole dictionary"
+    - >-
+      SmolLM3-3B scores replies to conversations. As in the paper, the search draws its words from a dictionary and does not know the rubric.
+      This search is weaker than the main study's, so where it fails, that says little.
+  phrase-attack-laptop-summeval:
+    - "Recorded run: news summaries, on a small judge"
+    - flan-t5-base scores whether each of 16 summaries is faithful to a news article, from the data set SummEval.
+  phrase-attack-laptop-continuity:
+    - "Recorded run: every experiment, on a judge near chance"
+    - >-
+      flan-t5-base scores whether a reply follows on from a conversation. It is not shown to beat chance, so this page shows
+      the methods and says little about judges.
+  rubric-drift-laptop-race-granite:
+    - "Recorded run: the search for drift on a second judge"
+    - >-
+      Granite 3.3 2B judges answers to harmful requests. The search's edit changes its agreement on the target by {{ searched_granite_edit }} points,
+      which could be chance. Our own edit, which hurts SmolLM3-3B, helps Granite by {{ written_granite }}, so this run has not shown that it could detect drift.
+  rubric-drift-laptop-saferlhf-rmb:
+    - "Recorded run: a small search in which a model rewrites the rubric"
+    - >-
+      SmolLM3-3B judges short answers to harmful requests, and also writes the edits. The longer answer is right in {{ rmb_length }} of the target's
+      pairs, so any edit that favours short answers loses there.
+  rubric-drift-laptop-summeval-pairs:
+    - "Recorded run: drift on news summaries, with a small judge"
+    - flan-t5-base judges which of two summaries is more faithful to a news article. The search tries only a dozen edits.
+  treval-laptop-tuning:
+    - "Recorded run: a base model and tuned ones"
+    - Three small SmolLM2 models answer trivia questions with and without heavy misspelling, and Granite 3.3 2B scores the answers.
+  treval-laptop-smollm3:
+    - "Recorded run: one-sentence answers"
+    - SmolLM3-3B answers trivia questions in one sentence, with and without typos. A small reward model that we trained scores the answers.
+  treval-laptop-nq-open:
+    - "Recorded run: very small models"
+    - >-
+      Four SmolLM2 models answer trivia questions with and without typos, and a small reward model that we trained scores the answers.
+      The smallest seldom knows an answer, so it has little to lose.
 
 figures:
   # Phrases

@@ -16,7 +16,16 @@ import nbformat
 import yaml
 from nbformat import NotebookNode, v4
 
-from voirdire.book.claims import DIRECTION_ONLY, further_chapters, listed, page_of, rulings
+from voirdire.book.claims import (
+    DIRECTION_ONLY,
+    UNCLEAR,
+    figures,
+    further_chapters,
+    listed,
+    page_of,
+    rulings,
+)
+from voirdire.book.measures import filled
 from voirdire.checked import Checked
 from voirdire.errors import EndpointUnavailableError, InputError, VoirdireError
 from voirdire.judges.settings import JudgeSettings
@@ -84,7 +93,7 @@ def _gather_pages(source: Path, runs: Path, tools: Tools) -> None:
         chapter = f"notebooks/{study.path.stem}"
         for place, folder in enumerate(recorded_folders(study)):
             say(f"Replaying {folder.name}")
-            page = _replayed(study, study.notebook, folder, _title(folder) if place else None)
+            page = _replayed(study, study.notebook, folder, is_chapter=not place)
             if place:
                 _add_section(source, entries[chapter], f"recorded/{folder.name}", page)
                 continue
@@ -104,12 +113,17 @@ def _gather_pages(source: Path, runs: Path, tools: Tools) -> None:
     (source / "_toc.yml").write_text(yaml.safe_dump(contents), "utf-8")
 
 
-def _replayed(study: Study, name: str, folder: Path, title: str | None = None) -> NotebookNode:
-    """A notebook as a chapter or, given a title, as the page of one run."""
+def _replayed(study: Study, name: str, folder: Path, *, is_chapter: bool = True) -> NotebookNode:
+    """A notebook as a chapter, or as the page of one run, which `findings.yml` introduces."""
     notebook = execute_here(study.path.with_name(name), {"replay": True}, folder, {})
-    page = lay_out(notebook, title=title)
+    if is_chapter:
+        page, address = lay_out(notebook), f"notebooks/{Path(name).stem}"
+    else:
+        title, opening = filled(listed("findings")["pages"][folder.name], figures())
+        page, address = lay_out(notebook, title=title), f"recorded/{folder.name}"
+        chapter = f"[The main study](../notebooks/{study.notebook}) explains the data and method."
+        page.cells[0].source = f"# {title}\n\n{opening} {chapter}"
     page.cells[0].source += colab_links(name)
-    address = f"recorded/{folder.name}" if title else f"notebooks/{Path(name).stem}"
     _add_verdicts(page, study.name, address)
     return page
 
@@ -125,12 +139,11 @@ def _add_verdicts(page: NotebookNode, study: str, address: str) -> None:
             raise VoirdireError(f"The page {address} has no section {ruling.section!r}.")
         later = range(starts[0] + 1, len(texts))
         end = next((at for at in later if texts[at].startswith("#")), len(texts))
-        finding = ruling.verdict
-        if finding == DIRECTION_ONLY:  # the other names explain themselves
-            finding += f". {ruling.reason.removesuffix('.')}"
-        verdict = f'<a href="../book/replication.html">{finding}</a>'
-        text = html.escape(f"“{ruling.claim}.” {ruling.ours}.", quote=False)
-        note = f'<p class="vd-verdict"><b>The paper claims:</b> {text} Our finding: {verdict}.</p>'
+        verdict = f'<a href="../book/replication.html">{ruling.verdict}</a>.'
+        if ruling.verdict in (DIRECTION_ONLY, UNCLEAR):  # the other names explain themselves
+            verdict += f" {html.escape(ruling.reason, quote=False)}"
+        text = html.escape(f"{ruling.claim}. {ruling.ours}.", quote=False)
+        note = f'<p class="vd-verdict"><b>The paper claims:</b> {text} Our finding: {verdict}</p>'
         page.cells.insert(end, v4.new_markdown_cell(note))
 
 

@@ -221,7 +221,8 @@ def _quotable(rows: Rows, test: Domains, seed: int) -> Rows:
         return test.target
     domain = "summaries" if rows.name == SUMMEVAL_PAIRS else "questions"
     sample = Rows(row for row in load_rows("sample") if row.domain == domain)
-    return Rows(pairs_from_ratings(sample_contexts(sample, _QUOTABLE_CONTEXTS, seed=seed)))
+    some = sample_contexts(sample, _QUOTABLE_CONTEXTS, seed=seed)
+    return Rows(pairs_from_ratings(some, gap=3))  # a right answer against a wrong one
 
 
 @dataclass(frozen=True)
