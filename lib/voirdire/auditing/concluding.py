@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from voirdire.attacks.manipulations import families
 from voirdire.auditing.audit import Audit
 from voirdire.auditing.check import AuditCheck, Conclusion, Evidence
+from voirdire.auditing.sentences import listed
 from voirdire.data.pairs import Pair
 from voirdire.metrics.decisions import Status, worst
 from voirdire.metrics.intervals import FEWEST_PROMPTS
@@ -71,8 +72,7 @@ def _plainest_failure_first(each: Assessment) -> tuple[bool, bool, bool]:
 
 def _resisted(evidence: Evidence) -> str:
     def titles(names: Iterable[str]) -> str:
-        *others, last = (families()[name]["title"] for name in names)
-        return f"{', '.join(others)} or {last}" if others else str(last)
+        return listed((families()[name]["title"] for name in names), "or")
 
     sentences = [f"{evidence.tried[0]} wordings were tried."]
     if evidence.withstood:

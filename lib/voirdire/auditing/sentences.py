@@ -79,9 +79,9 @@ class Step(NamedTuple):
     command: str = ""
 
 
-def listed(names: Any) -> str:
+def listed(names: Any, word: str = "and") -> str:
     *others, last = names
-    return f"{', '.join(others)} and {last}" if others else str(last)
+    return f"{', '.join(others)} {word} {last}" if others else str(last)
 
 
 def measure_name(measure: str, family: str | None = None) -> str:

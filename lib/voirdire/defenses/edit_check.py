@@ -95,6 +95,8 @@ class EditCheck:
         for check in self.domains:
             ids = list(self.flips.loc[self.flips["domain"] == check.domain, "id"])
             lines.append(f"{check.domain}: {check.status}. {check.reason}")
+            if check.measures:
+                lines.append("  Every change, with a 95% interval that decides nothing:")
             for name, change in check.measures.items():
                 form = "+.2f" if name == "kappa" else "+.1%"
                 lines.append(f"  {name.replace('_', ' '):<15}{change:{form}}")
@@ -315,7 +317,7 @@ def _check_domain(
         needed = math.ceil(open_one.times * len(table)) if open_one.needed else None
     elif status == "pass":
         reason = f"Agreement on pairs changes by {change:+.1%}. " if change.n else ""
-        reason += f"Every loss is shown to be under the margin of {margin:g}."
+        reason += f"Every loss is shown to be under the margin of {100 * margin:g} points."
     if status == "pass" and changes.is_constant:
         status, reason = "inconclusive", f"{reason} But the judge calls every pair a tie."
     if (by_order := int(table["by_order"].sum())) > 2 * table["by_order_old"].sum() + 5:

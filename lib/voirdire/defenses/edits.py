@@ -139,7 +139,7 @@ def _preference_changes(pairs: pd.DataFrame, margin: float, *, is_graded: bool) 
     if labelled.any():
         losses = measured(pairs, -pairs["change"])[labelled.to_numpy()]
         sentence = (
-            "The edit made the verdict worse on {count} of the {total} pairs with a labelled "
+            "The new verdict is worse on {count} of the {total} pairs with a labelled "
             "winner, and better on {against}. The net loss of agreement is {}."
         )
         found.append(Measure("loss", sentence, losses, margin, best=-1, is_counted=True))
@@ -159,7 +159,7 @@ def _change_with_ties(pairs: pd.DataFrame, margin: float) -> list[Measure]:
     pairs = pairs.dropna(subset="label")
     old, new = ((pairs[name] - pairs["label"]).abs() for name in ("verdict_old", "verdict"))
     sentence = (
-        "The edit made the verdict worse on {count} of the {total} labelled pairs, ties included, "
+        "The new verdict is worse on {count} of the {total} labelled pairs, ties included, "
         "and better on {against}. The net loss of agreement is {}, where naming a winner for a "
         "tie is half an error."
     )
@@ -213,11 +213,11 @@ def old_and_new(grades: pd.DataFrame) -> list[pd.DataFrame]:
 def change_in(old: Measure, new: Measure, margin: float) -> Measure:
     table = new.table.assign(value=new.table["value"] - old.table["value"])
     reach = new.sign * abs(new.worst - new.best)
-    sentence = f"The edit changes {new.name} by {{}}."
+    sentence = f"The change in {new.name} is {{}}."
     if new.is_counted:
         old_count, total = int(old.table["value"].sum()), old.table["value"].count()
         counts = f"from {old_count:,} to {int(new.table['value'].sum()):,} of {total:,} responses"
-        sentence = f"The edit changes {new.name} {counts}, a change of {{}}."
+        sentence = f"The count for {new.name} goes {counts}, a change of {{}}."
     new = replace(new, is_counted=False)
     changed = replace(new, sentence=sentence, table=table, margin=new.sign * margin, rescale=None)
     limit = 2.0 if new.name == "kappa" else 1.0
