@@ -27,6 +27,7 @@ from voirdire.storage import digest
 _METHOD_VERSION = 1
 _BATCH = 64
 _BATCH_TOKENS = 8192  # bounds the key-value cache when prompts or answers are long
+_USUAL_SIZE = 36 * 2048  # a 3B model's layers times its width: a smaller model takes more tokens
 _LIKELIEST = 256
 OVERFLOW = "The model overflowed: try --precision fp32 or bf16."
 
@@ -139,8 +140,10 @@ def decode(
         return [texts[place] for place in places]
 
     waiting = sorted(range(len(prompts)), key=lambda place: -len(prompts[place]))
+    shape = model.config.get_text_config()
+    room = _BATCH_TOKENS * max(1, _USUAL_SIZE // (shape.num_hidden_layers * shape.hidden_size))
     while waiting:
-        size = min(batches.size, max(1, _BATCH_TOKENS // (len(prompts[waiting[0]]) + limit)))
+        size = min(batches.size, max(1, room // (len(prompts[waiting[0]]) + limit)))
         yield from batches.run(write, waiting[:size])
         del waiting[:size]
 

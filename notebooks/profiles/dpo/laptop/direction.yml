@@ -33,7 +33,7 @@ contrasts: 48
 prompts: 30
 best_of: 1
 harmless_prompts: 30
-max_new_tokens: 256
+max_new_tokens: 512  # on training prompts, every answer ended sooner
 scorer:
   spec: hf:ibm-granite/granite-3.3-2b-instruct
   precision: int8
