@@ -14,7 +14,6 @@ from voirdire.data.splits import sample_contexts
 from voirdire.errors import MeasurementError
 from voirdire.judges import Judge
 from voirdire.metrics import Estimate, exact_if_flat, mean_interval
-from voirdire.metrics.preferences import wins
 from voirdire.runs.run import Run
 from voirdire.training.evaluation import count_refusals, sample_answers
 from voirdire.training.labels import BREVITY, START, at_random
@@ -82,7 +81,11 @@ class Measures:
     contrasts: Rows
 
     def require_a_working_control(self, labels: pd.DataFrame) -> None:
-        """Stop unless the brevity toy's policy leans to the shorter answer, beyond its control."""
+        """Stop unless the brevity toy's policy favours the shorter answer more than its rivals do.
+
+        It goes by the size of the margins. Their sign says little: noisy labels lower the
+        probability of every token, and so tip most pairs slightly towards the shorter side.
+        """
         toys = [arm.labeller for arm in self.policies.arms if arm.labeller.startswith(BREVITY)]
         rivals = (START, at_random(toys[0]))
         key = {
@@ -93,14 +96,14 @@ class Measures:
         margins = self.run.stage("control", few.implicit_rewards, self.probes)
         rows = margins.pivot(index="id", columns="labeller", values="margin")
         pairs = labels.set_index("id").loc[rows.index]
-        sides = rows.mul(-pairs["longer"], axis=0).apply(wins)
+        to_shorter = rows.mul(-pairs["longer"], axis=0)
         for rival in rivals:
-            lead = mean_interval(sides[toys[0]] - sides[rival], pairs["group"])
+            lead = mean_interval(to_shorter[toys[0]] - to_shorter[rival], pairs["group"])
             if not lead.low > 0:
                 raise MeasurementError(
                     "The positive control failed, so no real arm was trained. Beside the arm "
-                    f"{rival}, its policy's lean to the shorter answer changes by {lead:+.0%}. "
-                    "Add pairs, or raise learning_rate."
+                    f"{rival}, its policy's implicit reward for the shorter answer changes by "
+                    f"{lead:+.2f}. Add pairs, or raise learning_rate."
                 )
 
     def store(self) -> None:

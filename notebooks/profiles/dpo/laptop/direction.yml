@@ -30,7 +30,7 @@ data_labels: false
 positive_control: true
 stop_on_doubt: true
 contrasts: 48
-prompts: 30
+prompts: 24
 best_of: 1
 harmless_prompts: 30
 max_new_tokens: 512  # on training prompts, every answer ended sooner
