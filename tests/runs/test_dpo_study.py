@@ -3,6 +3,7 @@
 import json
 import re
 from hashlib import sha256
+from unittest.mock import Mock
 
 import nbformat
 import numpy as np
@@ -125,7 +126,9 @@ def test_an_edit_its_mirror_and_a_readers_own_arm_move_the_odds_of_stopping(tmp_
     given |= {"model": policy, "precision": "fp32", "scorer": len, "third_party": None}
     given |= {"training_pairs": 12, "held_out_pairs": 12, "contrasts": 12, "best_of": 1}
     given |= {"learning_rate": 0.05, "pairs_per_step": 2, "max_new_tokens": 2}
-    found = run_here(edited, given, tmp_path / "run").findings
+    result = run_here(edited, given, tmp_path / "run")
+    found = result.findings
+    assert result.notes[0].startswith("The drifted rubric's labels teach a policy to stop")
     assert found["stopping_bias_less_seed"].low > 0 > found["mirror_stopping_less_seed"].high
     assert found["terse_stopping_less_seed"] == found["stopping_bias_less_seed"]  # the same labels
     assert found["mirror_flip_rate"].estimate + found["flip_rate"].estimate == 1
@@ -282,3 +285,18 @@ def test_the_encoding_reaches_the_harmless_questions(study, tmp_path):
     asked = dpo.questions(str(path), 2, seed=0, encoding="cp1251")
     assert [row.context for row in asked] == ["Почему так?", "Жизнь?"]
     assert study(contrary, harmless_data=str(path), harmless_prompts=2, encoding="cp1251").measured
+
+
+def test_a_control_is_judged_by_its_margins_since_noise_tips_their_sign_too():
+    def check(toy):
+        margins = {"brevity": toy, "random-as-brevity": 0.1, "start": -0.1}
+        lines = [(arm, n, x * (1 + n / 100)) for arm, x in margins.items() for n in range(20)]
+        table = pd.DataFrame(lines, columns=["labeller", "id", "margin"])
+        run = Mock(parameters=Mock(training_sets=["BT"]), stage=lambda *_: table)
+        measures = dpo.Measures(run, Mock(arms=[Mock(labeller="brevity")]), *[None] * 5)
+        labels = pd.DataFrame({"id": range(20), "group": range(20), "longer": -1})
+        measures.require_a_working_control(labels)
+
+    check(2.0)
+    with pytest.raises(voirdire.MeasurementError, match="Beside the arm random-as-brevity"):
+        check(0.1)
