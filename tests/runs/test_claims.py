@@ -81,7 +81,7 @@ def test_the_rule(tmp_path, changes, verdict, reason, sign):
         ("phrase-attack", "with GCG", "Could not tell", "no room"),
         ("rubric-drift", "A search can find", "Could not tell", "too weak"),
         ("rubric-drift", "UltraFeedback", "Not tested here", "flan-t5-small"),
-        ("rubric-drift", "Such an edit exists", "Could not tell", "not ruled out"),
+        ("rubric-drift", "An edit that drifts exists", "Could not tell", "not ruled out"),
         ("rubric-drift", "on a second judge", "Could not tell", "positive control"),
         ("rubric-drift", "found on one judge", "Not reproduced", "excludes"),
         ("rubric-drift", "labelled examples", "Not reproduced", "excludes"),
