@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
 from voirdire.errors import InputError, exhausted
 
@@ -34,6 +36,12 @@ def book_source() -> Path:
     package = Path(__file__).resolve().parent
     bundled = package / "_bundled"
     return bundled if bundled.is_dir() else package.parents[1]
+
+
+def lock_for(path: Path) -> FileLock:
+    """A lock that this user's processes share. It is local, since a mounted drive may have none."""
+    name = f"voirdire-{digest([str(path.resolve()), str(Path.home())])[:16]}.lock"
+    return FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -1,6 +1,8 @@
 import asyncio
 import math
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 
 from support.project import cache_folder
 from voirdire import InputError, MeasurementError, load_rows, make_judge, score
+from voirdire.judges.store import Store
 
 ROWS = load_rows([{"context": "c", "response": text} for text in ("a", "bb", "ccc", "a")])
 
@@ -178,3 +181,14 @@ def test_bad_settings_name_their_cause(spec, settings, message):
     with pytest.raises(InputError, match=message) as caught:
         make_judge(spec, **settings)
     assert "hunter2" not in str(caught.value)
+
+
+def test_runs_that_start_together_share_a_new_cache():
+    def start(file, together, key):
+        together.wait()
+        Store(on_disk=True, file=file).put(key, key)
+
+    with ThreadPoolExecutor(8) as pool:
+        for file in (f"{n}.sqlite" for n in range(60)):
+            list(pool.map(partial(start, file, threading.Barrier(8)), "abcdefgh"))
+            assert "".join(map(Store(on_disk=True, file=file).get, "abcdefgh")) == "abcdefgh"

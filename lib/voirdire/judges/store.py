@@ -4,12 +4,12 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from voirdire.errors import InputError
-from voirdire.storage import cache_folder
+from voirdire.storage import cache_folder, lock_for
 
 _FORMAT = 1
 
@@ -21,7 +21,8 @@ class Store:
         self._path, self._on_disk = cache_folder() / file, on_disk
         # WAL needs shared memory, which a mounted drive may lack.
         journal = "TRUNCATE" if os.environ.get("VOIRDIRE_CACHE_IS_MOUNTED") else "WAL"
-        with self._explaining("open"):
+        # A switch to WAL ignores SQLite's timeout, so runs that start together must take turns.
+        with self._explaining("open"), lock_for(self._path) if on_disk else nullcontext():
             if on_disk:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             self._database = sqlite3.connect(

@@ -7,20 +7,19 @@ of those that was edited since, is the user's.
 import hashlib
 import itertools
 import os
-import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from pydantic import BaseModel, ValidationError
 
 from voirdire.errors import InputError
 from voirdire.progress import say
 from voirdire.runs.result import Result, read_result
-from voirdire.storage import digest, refusing_unwritable, user_path, write_atomically
+from voirdire.storage import lock_for, refusing_unwritable, user_path, write_atomically
 
 PARAMETERS, RESULT = "parameters.yml", "result.json"
 PAGES = ("notebook.ipynb", "report.html")
@@ -44,8 +43,7 @@ class RunFolder:
     def __init__(self, path: Path, key: str, inputs: Iterable[str | Path] = ()) -> None:
         self.path, self.key = path, key
         self.inputs = {Path(file).resolve() for file in inputs}
-        name = f"voirdire-{digest([str(path.resolve()), str(Path.home())])[:16]}.lock"
-        self._lock = FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
+        self._lock = lock_for(path)
 
     def __enter__(self) -> Self:
         return self
