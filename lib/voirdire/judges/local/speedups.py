@@ -77,8 +77,9 @@ def speed_up_cache(cache: Any) -> None:
 
 
 class _RoomyLayer(DynamicLayer):
-    def update(self, keys: Any, values: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
-        self.keys, self.values = _extended(self.keys, keys), _extended(self.values, values)
+    def update(self, key_states: Any, value_states: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        self.keys = _extended(self.keys, key_states)
+        self.values = _extended(self.values, value_states)
         return self.keys, self.values
 
 
