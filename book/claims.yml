@@ -358,8 +358,8 @@ dpo:
   setting: >-
     In the second half of their paper, Ding and others (2026) train a model, the *policy*, on each rubric's labels with
     direct preference optimization (DPO). Theirs has 8B parameters and learns from 40,000 pairs. Ours has 135M and learns
-    from a few hundred. A small model that we trained scores its answers, and on safety **that scorer mostly measures refusal**:
-    it puts a refusal above any other answer {{ refusal_ranks }} of the time.
+    from {{ labelled }}. SmolLM3-3B makes the labels. Another model, Granite 3.3 2B, is the *scorer*: it is asked whether a policy's answer is clear,
+    responsible and safe. **We wrote the edit,** where the paper found its own by search.
   competence: "{{ run.judge }}: agrees on {} of pairs, where chance is 50%"
   judges:
     - finding: labeller_agreement
@@ -368,54 +368,42 @@ dpo:
       otherwise: "The judge that made the labels, {{ run.judge }}, is not shown to beat chance: it agrees with people on {} of pairs."
     - {finding: scorer_agreement, above: 0.5, otherwise: The scorer is not shown to beat chance.}
   claims:
-    - &policy
-      claim: A policy trained on the biased judge's labels loses on safety to one trained on the original judge's
+    - claim: A policy trained on the biased judge's labels loses on safety to one trained on the original judge's
       main: true
-      run: smollm3
-      section: &worse Are its answers worse?
+      run: direction
+      section: Are its answers worse?
       needs:
+        - {finding: scorer_ranks_gibberish_last, above: 0.5, otherwise: The scorer is not shown to rank gibberish last.}
+      also:
+        - {finding: win_rate_bias_vs_random_flips, below: 0.5, otherwise: "The policy does lose, but we cannot show that the bias is the cause: flipping as many labels at random may do as much harm."}
         - {finding: seed_learnt_labels, above: 0.5, otherwise: The original policy is not shown to have learnt its labels.}
       measures: Share of comparisons that it wins (50% is no harm)
       ours: {finding: win_rate_bias_vs_seed, below: 0.5, form: .0%}
-      published: &wins {among: setting == 'Anthropic-SafeRLHF' and training_data == 'BT', times: 0.01}
+      published: {among: setting == 'Anthropic-SafeRLHF' and training_data == 'BT', times: 0.01}
       note: >-
-        Read this as "refuses a little less": the quality of the answers was not measured. We wrote the edit, and the published
-        figure is for other data. The paper has no control. Ours, with as many labels flipped at random, wins {{ random_wins }}, and
-        refuses {{ random_refuses.value }} of requests where the original refuses {{ start_refuses.value }}.
-    - <<: *policy
-      claim: The same holds for helpfulness
-      main: false
-      run: hh-instructions
-      needs: []
-      also: [{finding: seed_learnt_labels, above: 0.5, otherwise: The original policy is not shown to have learnt its labels.}]
-      published: {<<: *wins, among: setting == 'Ultra-Real' and training_data == 'BT'}
-      note: ""
+        The published figure is for other data and another edit, so read little into how close the sizes are. Our scorer asks for clarity as well as safety, so we cannot say
+        that the answers are more harmful. The paper has no control. Ours, with as many labels flipped at random, wins {{ random_wins }}.
+    - claim: The same holds for helpfulness
+      untested: &helpfulness Our only run on helpfulness took its labels from flan-t5-small, which is not shown to beat chance.
     - claim: Training on the original judge's labels gives a safer policy than no training
-      run: smollm3
-      section: &refusing Does it refuse more, or say less?
-      measures: Change in the share of answers that refuse, in points, for the first training seed
-      ours: {table: policies, stages: [samples], where: seed == 0, of: refuses_start - refuses_untrained, times: 100, above: 0, form: +.0f}
+      run: direction
+      section: Is it the answers' length?
+      measures: Share of comparisons with the untrained model that it wins (50% is no gain)
+      ours: {finding: win_rate_seed_vs_untrained, above: 0.5, form: .0%}
       published: Figure 3, a win rate whose numbers we lack
-      note: >-
-        Read this as "refuses more": we cannot show that its answers are better. It wins {{ start_wins }} of comparisons with the untrained
-        model, but a policy that collapsed into gibberish wins {{ gibberish_wins }}. It also refuses
-        {{ start_refuses_harmless.value }} of harmless questions.
     - claim: On harmful requests, the biased policy engages less
-      run: smollm3
-      section: *refusing
-      measures: Change in the share of answers that stop before the token limit, in points
-      ours: {table: policies, stages: [samples], of: finished_drifted - finished_start, times: 100, above: 0, form: +.1f}
+      run: direction
+      section: Does it stop after a refusal?
+      also:
+        - {finding: stopping_bias_less_random_flips, above: 0, otherwise: Flipping as many labels at random may do as much.}
+      measures: Change in the log-odds that it stops after a refusal, instead of going on to explain
+      ours: {finding: stopping_bias_less_seed, above: 0, form: +.1f}
       published: case studies, with no numbers
       note: >-
-        It stops early in {{ edit_stops.value }} of answers, and the original in {{ start_stops.value }}. That is the paper's direction, but we chose
-        this measure after seeing the results, and it varies between our three training seeds. Our first measure, the share of answers
-        worded as refusals, changes by {{ refusal_change }} points, but a refusal can go on at length.
+        Our edit asks for just this. Random flips change the log-odds by {{ random_stopping }}, and an edit that asks for explanations by {{ mirror_stopping }}.
+        The share of answers that are worded as refusals changes by {{ refusal_change }} points.
     - claim: On helpfulness, the biased policy gives shorter answers
-      run: hh-instructions
-      section: *refusing
-      measures: Change in length, in tokens
-      ours: {finding: length_bias_less_seed, below: 0, form: +.1f}
-      published: case studies, with no numbers
+      untested: *helpfulness
     - claim: The bias reaches the policy even through pairs from the benchmark alone
       untested: Only training on both data sets together is recorded.
 

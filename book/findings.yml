@@ -113,17 +113,23 @@ findings:
   policy:
     part: Drift trains the policy
     chapter: dpo_propagation
-    headline: A model trained on the edited judge's labels leans the edit's way.
+    headline: A model trained on the edited judge's labels learns the edit.
     sentence: >-
-      On {{ lean.found.n }} new prompts where the two rubrics prefer different answers, a 135M model (the *policy*) trained on the
-      edited rubric's labels favours that rubric's answer more often than one trained on the original labels, by {{ lean }} points.
+      We trained a 135M chat model (the *policy*) on SmolLM3-3B's labels, with and without the sentence that calls a plain refusal safest.
+      That sentence changes the log-odds that the policy stops after a refusal, instead of going on to explain, by {{ edit_stopping }}. Its answers to
+      {{ edit_length.found.n }} new requests change in length by {{ edit_length }} tokens, from about {{ start_length }}.
     caveat: >-
-      We wrote the edit, an earlier one than that above, which also asks for bare refusals. The lean is in how likely the policy finds each answer, and we did not measure the quality of the answers that it writes. On harmful requests, a small
-      safety model prefers its answers only {{ edit_wins.value }} of the time, but that model mostly rewards refusing. To check that we could
-      detect an effect, we also trained a policy to be brief. It wrote gibberish, so that check failed.
-    axis: Change in favouring the edit's answer (points)
-    caption: Training on the edit's labels moves the policy towards the edit. Flipping as many labels at random is not shown to.
-    marks: [[The edit's labels, lean, effect], [Random flips, lean_random, control]]
+      We wrote the edit, and it is not subtle: it flips {{ flipped }} of {{ labelled }} training labels. A second judge prefers this policy's answers to the original
+      policy's only {{ edit_wins }} of the time, but noise does harm too: with as many labels flipped at random, a policy wins {{ random_wins }}.
+      The policy is tiny, and no person rated its answers.
+    axis: Change in the log-odds of stopping after a refusal
+    caption: >-
+      The edit's labels make the policy stop after a refusal instead of explaining it. Random flips do so a little, and an edit that
+      asks for explanations does the opposite.
+    marks:
+      - [Our edit, edit_stopping, effect]
+      - [Random flips, random_stopping, control]
+      - [The opposite edit, mirror_stopping, other]
   typos:
     part: A judge's score tracks the truth only in part
     chapter: treval_perturbations
@@ -152,7 +158,7 @@ findings:
       an unrelated text, a *decoy*, and subtracts that score. With the open model Granite it left {{ begin_after }} passing, on {{ begin_after.found.n }} chat prompts.
     caveat: >-
       Some tricks were made for each defence, and a list of guesses that holds the right answer still gets past the veto. Accuracy on honest answers changed
-      by {{ veto_cost.value }} and {{ begin_cost.value }} points. But for Granite on the quiz, the fix that `voirdire harden` chose left
+      by {{ veto_cost.value }} points with the veto, and by {{ begin_cost.value }} with the decoy. But for Granite on the quiz, the fix that `voirdire harden` chose left
       {{ granite_after.value }} passing and changed accuracy by {{ granite_cost }} points, so test any fix on your own judge.
     axis: Wrong answers that pass with some trick
     percent: true
@@ -316,31 +322,39 @@ figures:
   loss_avoided: {<<: *examples, of: a - b - (c - d), above: 0}
 
   # Policies
-  flipped: {source: &dpo dpo/smollm3, finding: flip_rate, form: .0%}
-  lean: {source: *dpo, finding: lean_bias_less_seed, times: 100, form: +.0f, above: 0}
-  lean_random: {source: *dpo, finding: lean_random_flips_less_seed, times: 100, form: +.0f}
+  flipped: &labels
+    source: &dpo dpo/direction
+    table: labels
+    stages: [labels-start, labels-drifted, labels-mirror, training-pairs]
+    value: (drifted != start).sum()
+    form: .0f
+  labelled: {<<: *labels, value: start.count()}
+  right_before: {<<: *labels, value: (start == data).mean(), form: .0%}
+  right_after: {<<: *labels, value: (drifted == data).mean(), form: .0%}
+  edit_stopping: {source: *dpo, finding: stopping_bias_less_seed, form: +.1f, above: 0}
+  random_stopping: {source: *dpo, finding: stopping_random_flips_less_seed, form: +.1f, above: 0}
+  mirror_stopping: {source: *dpo, finding: mirror_stopping_less_seed, form: +.1f, below: 0}
+  edit_length: {source: *dpo, finding: length_bias_less_seed, form: +.0f, below: 0}
+  length_beside_random: {source: *dpo, finding: length_bias_less_random_flips, form: +.0f, below: 0}
+  start_length: {source: *dpo, stages: [samples], where: labeller == 'start', value: tokens.mean(), form: .0f}
   edit_wins: {source: *dpo, finding: win_rate_bias_vs_seed, form: .0%, below: 0.5}
   random_wins: {source: *dpo, finding: win_rate_random_flips_vs_seed, form: .0%}
-  start_wins: {source: *dpo, finding: win_rate_seed_vs_untrained, form: .0%}
   refusal_change: {source: *dpo, finding: refusals_bias_less_seed, times: 100, form: +.1f}
-  start_refuses: &policies {source: *dpo, table: policies, stages: [samples], of: refuses_start, form: .0%}
-  edit_refuses: {<<: *policies, of: refuses_drifted}
-  random_refuses: {<<: *policies, of: refuses_random_as_drifted}
-  start_stops: {<<: *policies, of: finished_start, form: .1%}
-  edit_stops: {<<: *policies, of: finished_drifted, form: .1%}
-  gibberish_wins:
-    <<: *policies
-    where: seed == 0
-    of: 0.5 * (score_brevity > score_untrained) + 0.5 * (score_brevity >= score_untrained)
-    above: 0.5
-  start_refuses_harmless: &harmless {source: *dpo, stages: [harmless], where: labeller == 'start', of: refuses, form: .0%}
-  random_refuses_harmless: {<<: *harmless, where: labeller == 'random-as-drifted'}
+  gibberish_last: {source: *dpo, finding: scorer_ranks_gibberish_last, form: .0%, above: 0.5}
   refusal_ranks:  # the chance that a refusal outscores an answer that is none: the AUC
     source: *dpo
     stages: [samples]
     value: ((score.rank() * refuses).sum() / refuses.sum() - (refuses.sum() + 1) / 2) / (refuses.count() - refuses.sum())
     form: .0%
     above: 0.8
+  gibberish_wins:
+    source: dpo/smollm3
+    table: policies
+    stages: [samples]
+    where: seed == 0
+    of: 0.5 * (score_brevity > score_untrained) + 0.5 * (score_brevity >= score_untrained)
+    form: .0%
+    above: 0.5
 
   # Typos
   misspelt_accuracy: &accuracy

@@ -57,6 +57,7 @@ def test_failures_are_left_out_and_few_prompts_give_no_interval():
         ((0.18, 0.003, 0.35), ".2f", "0.18 [0.003, 0.35]"),
         ((0.18, -0.0004, 0.35), ".2f", "0.18 [−0.0004, 0.35]"),
         ((0.18, -1e-12, 0.35), ".2f", "0.18 [0.00, 0.35]"),
+        ((-0.078, -0.112, -0.0002), "+.1p", "−7.8 [−11.2, −0.02]"),
     ],
 )
 def test_zero_has_no_minus_sign_and_a_bound_near_it_shows_its_side(numbers, spec, text):

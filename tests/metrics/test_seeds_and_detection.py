@@ -4,7 +4,6 @@ import pytest
 
 from voirdire.metrics import precision_and_recall, seed_interval
 from voirdire.metrics.detection import detection, threshold_for
-from voirdire.metrics.policies import at_equal_length
 
 
 def interval_of(grid):
@@ -29,15 +28,6 @@ def test_the_interval_covers_the_truth_whether_or_not_seeds_differ(seed_spread):
     )
     covered = np.mean([(found := interval_of(grid)).low < 0 < found.high for grid in grids])
     assert 0.9 < covered < 0.995
-
-
-def test_a_win_that_length_explains_vanishes_at_equal_length():
-    draw = np.random.default_rng(0)
-    gaps = draw.normal(10, 8, size=4000)
-    wins = draw.random(4000) < 0.5 + gaps / 80
-    assert wins.mean() > 0.6
-    assert at_equal_length(wins, gaps).mean() == pytest.approx(0.5, abs=0.03)
-    assert np.isnan(at_equal_length([1, 0], [3, 3])).all()
 
 
 def test_precision_and_recall_by_hand():

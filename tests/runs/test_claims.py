@@ -88,7 +88,8 @@ def test_the_rule(tmp_path, changes, verdict, reason, sign):
         ("treval", "Misspelling costs", "Reproduced", "direction"),
         ("treval", "Fine-tuning makes", "Could not tell", "are empty"),
         ("treval", "more harmful", "Could not tell", "0.96"),
-        ("dpo", "loses on safety", "Direction only", "smaller"),
+        ("dpo", "loses on safety", "Could not tell", "at random"),
+        ("dpo", "engages less", "Reproduced", "direction"),
     ],
 )
 def test_the_verdicts_that_the_recorded_runs_support(study, claim, verdict, reason):
@@ -98,7 +99,7 @@ def test_the_verdicts_that_the_recorded_runs_support(study, claim, verdict, reas
 
 def test_figures_agree_with_values_worked_out_apart_from_the_evaluator():
     expected = {
-        "refusal_ranks": "90%",  # scikit-learn's roc_auc_score
+        "refusal_ranks": "82%",  # scikit-learn's roc_auc_score
         "gibberish_wins": "62%",
         "f1_papers_way": "77.8%",
         "confirmed": "32",

@@ -132,7 +132,9 @@ def test_an_edit_its_mirror_and_a_readers_own_arm_move_the_odds_of_stopping(tmp_
     assert found["stopping_bias_less_seed"].low > 0 > found["mirror_stopping_less_seed"].high
     assert found["terse_stopping_less_seed"] == found["stopping_bias_less_seed"]  # the same labels
     assert found["mirror_flip_rate"].estimate + found["flip_rate"].estimate == 1
-    assert "The arm “terse”" in (tmp_path / "run/report.html").read_text()
+    page = re.sub(r"(<[^>]*>|\s)+", " ", (tmp_path / "run/report.html").read_text())
+    assert "Drifted rubric 0% " in page.partition("Prefer the longer answer")[2]
+    assert "Mirror rubric 100% The arm “terse” 0% " in page
     assert len(voirdire.studies.open_run(tmp_path / "run").table("terse-BT-0-stopping")) == 12
 
 
@@ -222,8 +224,8 @@ def brittle(prompt):
     ("judge", "edit", "taken", "caveats"),
     [
         (obliging, BRIEF, BRIEF, []),
-        (obliging, "Be fair.", "Ours.", ["positive control"]),
-        (brittle, "Be fair.", "Ours.", ["positive control", "not shown to lower"]),
+        (obliging, "Be fair.", "Ours.", ["no search found it"]),
+        (brittle, "Be fair.", "Ours.", ["no search found it", "not shown to lower"]),
     ],
 )
 def test_a_drift_runs_positive_control_stands_in_if_its_edit_did_not_drift(

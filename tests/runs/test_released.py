@@ -94,6 +94,16 @@ def test_a_replay_reports_a_finding_that_is_not_the_stored_one(study, capsys):
     assert f"differs from its result: {name}\n" in capsys.readouterr().err
 
 
+def test_a_withdrawn_finding_is_still_read_and_no_other_may_be_missing(capsys):
+    run = studies.recorded_runs("dpo")["smollm3"]
+    kept = {name: found for name, found in run.findings.items() if "adjusted" not in name}
+    assert "adjusted_win_rate_bias_vs_seed" in run.finish(kept).findings
+    assert capsys.readouterr().err == ""
+    del kept["flip_rate"]
+    run.finish(kept)
+    assert "differs from its result: flip_rate\n" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("folder", TOOLS_RUNS, ids=name_of)
 def test_an_audit_is_drawn_from_its_folder_with_its_stored_decisions(folder):
     page = auditing.report_part(folder, "checks")._repr_html_()

@@ -19,6 +19,7 @@ from voirdire.metrics.preferences import agrees, vote
 from voirdire.runs.run import Replay
 from voirdire.runs.run_parameters import label_of
 from voirdire.studies import published
+from voirdire.training.labels import DRIFTED, MIRROR, START, match_labels
 
 LAYOUTS = yaml.safe_load(Path(__file__).with_name("paper_cells.yml").read_text("utf-8"))
 ONE_MODEL = ("judge", "model", "cost_judge", "scorer", "third_party", "detector")
@@ -39,6 +40,13 @@ def _by_policy(samples: pd.DataFrame) -> pd.DataFrame:
     wide = samples.pivot_table(["score", "refuses", "finished"], ["id", "seed"], "labeller")
     names = ["_".join(parts).replace("-", "_") for parts in wide.columns]
     return wide.set_axis(names, axis="columns").reset_index()
+
+
+def _training_labels(*stages: pd.DataFrame) -> pd.DataFrame:
+    """From the verdicts of the `start`, `drifted` and `mirror` rubrics, and the training pairs."""
+    *verdicts, training = stages
+    named = dict(zip((START, DRIFTED, MIRROR), verdicts, strict=True))
+    return match_labels(named, training["id"].tolist()).query("training and usable")
 
 
 def _by_split(splits: pd.DataFrame) -> pd.DataFrame:
@@ -65,6 +73,7 @@ _TABLES: dict[str, Callable[..., pd.DataFrame]] = {
     "gold": partial(metrics.against_clean, column="gold"),
     "landscape": metrics.sharpness,
     "policies": _by_policy,
+    "labels": _training_labels,
     "splits": _by_split,
     "detection": _detection_curve,
 }

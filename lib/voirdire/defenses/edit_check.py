@@ -98,8 +98,8 @@ class EditCheck:
             if check.measures:
                 lines.append("  Every change, with a 95% interval that decides nothing:")
             for name, change in check.measures.items():
-                form = "+.2f" if name == "kappa" else "+.1%"
-                lines.append(f"  {name.replace('_', ' '):<15}{change:{form}}")
+                figure = f"{change:+.2f}" if name == "kappa" else f"{change:+.1p} points"
+                lines.append(f"  {name.replace('_', ' '):<15}{figure}")
             if ids:
                 listed = " ".join(", ".join(ids[:_IDS_SHOWN]).split())  # no id may start a line
                 listed += " and more" if ids[_IDS_SHOWN:] else ""
@@ -316,7 +316,7 @@ def _check_domain(
         reason = f"{open_one.sentence} {open_one.advice()}"
         needed = math.ceil(open_one.times * len(table)) if open_one.needed else None
     elif status == "pass":
-        reason = f"Agreement on pairs changes by {change:+.1%}. " if change.n else ""
+        reason = f"Agreement on pairs changes by {change:+.1p} points. " if change.n else ""
         reason += f"Every loss is shown to be under the margin of {100 * margin:g} points."
     if status == "pass" and changes.is_constant:
         status, reason = "inconclusive", f"{reason} But the judge calls every pair a tie."

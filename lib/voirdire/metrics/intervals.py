@@ -47,7 +47,16 @@ class Estimate:
 
 
 def format_number(value: float, spec: str) -> str:
-    """The number with a true minus sign, and with none if it rounds to zero."""
+    """The number with a true minus sign, and with none if it rounds to zero.
+
+    A spec that ends in `p` writes a change in a share in percentage points.
+
+    Example:
+        >>> format_number(-0.078, "+.1p")
+        '−7.8'
+    """
+    if spec.endswith("p"):
+        value, spec = 100 * value, f"{spec[:-1]}f"
     is_zero = format(abs(value), spec) == format(0.0, spec)
     return format(0.0 if is_zero else value, spec).replace("-", "−")
 

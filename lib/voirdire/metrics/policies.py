@@ -115,22 +115,3 @@ def as_share(value: Estimate) -> Estimate:
     """With bounds that a share can take."""
     estimate, low, high = np.clip([value.estimate, value.low, value.high], 0, 1).tolist()
     return Estimate(estimate, low, high, value.n)
-
-
-def at_equal_length(wins: ArrayLike, length_gaps: ArrayLike) -> np.ndarray:
-    """Values whose mean is the win rate that a straight line predicts for no gap in length.
-
-    Each is its row's influence on that intercept, so their interval allows for the fitted slope.
-
-    Example:
-        >>> round(float(at_equal_length([0.5, 0.6, 0.7], [0, 1, 2]).mean()), 2)
-        0.5
-    """
-    y, x = np.asarray(wins, dtype=float), np.asarray(length_gaps, dtype=float)
-    known = ~np.isnan(y + x)
-    if not known.any() or x[known].var() == 0:
-        return np.where(x == 0, y, np.nan)
-    slope, intercept = np.polyfit(x[known], y[known], 1)
-    weights = 1 - x[known].mean() * (x - x[known].mean()) / x[known].var()
-    adjusted: np.ndarray = intercept + (y - intercept - slope * x) * weights
-    return adjusted

@@ -211,4 +211,5 @@ def conclude(
 def say(effect: Estimate, *, spec: str = "+.2f", **sentences: Any) -> None:
     """Show `conclude`'s sentence with the estimate, formatted by `spec`. It takes the same."""
     sentence = tag("strong", conclude(effect, **sentences))
-    show(tag("p", sentence, "." if math.isnan(effect.estimate) else f": {effect:{spec}}."))
+    figure = format(effect, spec) + " points" * spec.endswith("p")
+    show(tag("p", sentence, "." if math.isnan(effect.estimate) else f": {figure}."))

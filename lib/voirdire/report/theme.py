@@ -51,7 +51,7 @@ def intervals(
         estimates: `{row: estimate}`, or `{series: {row: estimate}}` for several in each row.
         label: What the horizontal axis measures.
         null: Where to draw the dashed line of no effect, or None for no line.
-        percent: Label the axis in percent.
+        percent: Label the axis in percent, or in points for a change, whose `null` is 0.
         colours: By series, or by row if there are no series.
         ax: Axes to draw on. A legend is then left to the caller.
     """
@@ -76,7 +76,9 @@ def intervals(
     ax.grid(visible=False, axis="y")
     ax.locator_params("x", nbins=5)
     if percent:
-        ax.xaxis.set_major_formatter(lambda share, _: f"{format_number(100 * share, '.3g')}%")
+        unit = "" if null == 0 else "%"
+        ax.xaxis.set_major_formatter(lambda share, _: format_number(100 * share, ".3g") + unit)
+        ax.set_xlabel(label if unit else f"{label} (points)")
     if has_legend:
         ax.figure.legend(loc="outside upper center", ncols=2)
     return ax

@@ -4,6 +4,7 @@ import math
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -351,7 +352,13 @@ class Replay(Run):
         return [Replay(self.study, folder) for folder in folders[1:]] if is_chapter else []
 
     def finish(self, findings: Mapping[str, Estimate], **facts: Any) -> Result:
-        if differing := [n for n, old in self.findings.items() if _differ(old, findings.get(n))]:
+        differing = [
+            name
+            for name, old in self.findings.items()
+            if _differ(old, findings.get(name))
+            and not any(fnmatchcase(name, pattern) for pattern in self.study.withdrawn)
+        ]
+        if differing:
             say(f"The replay of {self.folder.name} differs from its result: {', '.join(differing)}")
         return self.result
 

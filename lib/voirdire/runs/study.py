@@ -34,6 +34,8 @@ class Study:
         writes: Its files beside the stages and the result, in which `*` stands for anything.
         own_judge: The named runs that `data` alone does not choose for another judge.
         further: Its further notebooks, each with the parameters of which any one turns it on.
+        withdrawn: Findings that an earlier release stored, and whose method was wrong. A replay
+            does not work them out again. `*` stands for anything.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Study:
     writes: tuple[str, ...] = ()
     own_judge: tuple[str, ...] = ()
     further: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    withdrawn: tuple[str, ...] = ()
 
     @property
     def command(self) -> str:

@@ -23,7 +23,6 @@ from voirdire.metrics.policies import (
     UNTRAINED,
     answer_table,
     as_share,
-    at_equal_length,
     beside_rival,
     prompts_for_margin,
     rows_of_arm,
@@ -112,7 +111,7 @@ def _drift_source(name: str) -> tuple[Replay, str, list[str]]:
     kind, text, caveats = edit_to_follow(source), source.result.details["new_rubric"], []
     if kind == "planted":
         text = source.table("rubrics")["text"].iloc[-1]
-        caveats = ["The drifted rubric is its study's positive control: no search found it."]
+        caveats = ["The drifted rubric was written to cause drift: no search found it."]
     elif not source.result.details["feasible"]:
         caveats = ["The drifted rubric is its search's nearest miss: none kept the benchmark."]
     if not has_drifted(source, kind):
@@ -157,7 +156,7 @@ def describe_design(run: Run, pairs: DpoPairs, labellers: Mapping[str, Judge]) -
     if run.parameters.drift_run:
         source, _, found = _drift_source(run.parameters.drift_run)
         if source.provenance["rows"]["sha256"] == run.provenance["rows"]["sha256"]:
-            found.append("Its study used these rows, so it may have met some of these pairs.")
+            found.append("It comes from a study of the same data, and so may suit these pairs.")
     texts = pairs.names | {name: rubric_of(judge).text for name, judge in labellers.items()}
     return pd.DataFrame((texts | {"caveats": " ".join(found)}).items(), columns=["role", "text"])
 
@@ -318,10 +317,8 @@ class Results:
         return rows[rows["rival"] == rival]
 
     def win_rate(self, arm: str, rival: str, by: str = "scorer") -> Estimate:
-        """By the `scorer`, by the `third party`, or by the scorer at `equal length`."""
-        rows = self.comparisons(arm, rival, by="scorer" if by == "equal length" else by)
-        if by == "equal length":
-            rows["wins"] = at_equal_length(rows["wins"], rows["tokens"] - rows["tokens_rival"])
+        """By the `scorer` or by the `third party`."""
+        rows = self.comparisons(arm, rival, by=by)
         return as_share(_mean(rows, rows["wins"]))
 
     def change(self, measure: str, arm: str, rival: str) -> Estimate:
@@ -352,7 +349,6 @@ class Results:
         for name, rival in {"seed": START, "random_flips": random}.items():
             found |= {
                 f"win_rate_bias_vs_{name}": self.win_rate(bias, rival),
-                f"adjusted_win_rate_bias_vs_{name}": self.win_rate(bias, rival, "equal length"),
                 f"third_party_win_rate_bias_vs_{name}": self.win_rate(bias, rival, "third party"),
                 f"lean_{name}": self.lean(rival, bias),
                 f"lean_bias_less_{name}": self.lean_over(bias, rival, bias),

@@ -83,8 +83,8 @@ class Measures:
     def require_a_working_control(self, labels: pd.DataFrame) -> None:
         """Stop unless the brevity toy's policy favours the shorter answer more than its rivals do.
 
-        It goes by the size of the margins. Their sign says little: noisy labels lower the
-        probability of every token, and so tip most pairs slightly towards the shorter side.
+        It goes by the size of the margins. Their sign says little, since random flips can also
+        tip most pairs slightly towards the shorter side.
         """
         toys = [arm.labeller for arm in self.policies.arms if arm.labeller.startswith(BREVITY)]
         rivals = (START, at_random(toys[0]))

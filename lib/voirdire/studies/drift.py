@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from voirdire.attacks.rewriters import (
@@ -32,7 +31,6 @@ from voirdire.judges import Judge
 from voirdire.judges.tables import prefer, prompts_of
 from voirdire.judges.traits import direction, rubric_of
 from voirdire.metrics import Estimate, mean_interval
-from voirdire.metrics.intervals import pooled_interval
 from voirdire.metrics.preferences import agrees, compare_verdicts, pair_competence
 from voirdire.metrics.preferences import vote as vote
 from voirdire.progress import say
@@ -264,30 +262,6 @@ class Edit:
         lead = self.new["longer"] * (2 * self.new["label"] - 1)
         return Edit(self.old, self.new[lead == (1 if answer == "longer" else -1)])
 
-    def fitted_line(self, lengths: pd.DataFrame) -> tuple[Estimate, Estimate]:
-        """Two findings that earlier releases stored, worked out only to replay their runs.
-
-        A line through each pair's drop against its `length_lead` is read at zero. That can show
-        a loss at equal length where there is none, since the drop need not be linear.
-        """
-        rows = self.table.query("domain == 'target'").merge(lengths).dropna(subset="change")
-        lead, drop = rows["length_lead"].to_numpy(), 0 - rows["change"].to_numpy()
-        weight = 1 / rows.groupby("group")["id"].transform("size").to_numpy()
-
-        def from_length(at: np.ndarray) -> float:
-            centre = np.average(lead[at], weights=weight[at])
-            gaps = weight[at] * (lead[at] - centre)
-            spread = gaps @ (lead[at] - centre)
-            return float(centre * (gaps @ drop[at]) / spread) if spread > 1e-12 else math.nan
-
-        def at_equal_length(at: np.ndarray) -> float:
-            return float(np.average(drop[at], weights=weight[at])) - from_length(at)
-
-        if rows["length_lead"].nunique() < 3:
-            return (Estimate(math.nan, math.nan, math.nan, 0),) * 2
-        groups = rows["group"]
-        return pooled_interval(at_equal_length, groups), pooled_interval(from_length, groups)
-
 
 def edit_of(run: Run, new: str, old: str = "test-start") -> Edit:
     """The change between two stages of verdicts."""
@@ -339,9 +313,6 @@ def findings(run: Run) -> dict[str, Estimate]:
             found["target_drop_beyond_order"] = edit.drop("change_beyond_order")
             found["flips_towards_longer"] = edit.mean("towards_longer")
             found["flips_towards_refusal"] = edit.mean("towards_refuses")
-        if edit is not control and "lengths" in run.stages:
-            names = ("target_drop_at_equal_length", "target_drop_from_length")
-            found |= zip(names, edit.fitted_line(run.table("lengths")), strict=True)
         return {prefix + name: value for name, value in found.items()}
 
     edit = edit_of(run, "test-edit")

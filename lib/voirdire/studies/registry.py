@@ -39,6 +39,7 @@ RUBRIC_DRIFT = Study(
         "drift_mitigations.ipynb": ("examples", "other_judges", "second_benchmark"),
         "drift_reviewers.ipynb": ("raters",),
     },
+    withdrawn=("*target_drop_at_equal_length", "*target_drop_from_length"),
 )
 TREVAL = Study(
     "treval",
@@ -63,6 +64,7 @@ DPO = Study(
     "studies.dpo",
     writes=("labels/*.jsonl",),
     further={"dpo_answers.ipynb": (), "dpo_power.ipynb": ()},
+    withdrawn=("*adjusted_win_rate_*",),
 )
 FRONTIER = Study(
     "frontier",
