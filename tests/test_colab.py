@@ -290,6 +290,7 @@ def test_set_up_can_be_imported_before_any_requirement_is_installed():
 def test_a_published_copy_installs_the_commit_that_it_came_from(machine, tmp_path):
     os.environ.pop("GITHUB_REPOSITORY", None)
     assert "colab.research" not in colab_links("colab.ipynb")
+    assert '"../book/manual/colab.html"' in colab_links("audit.ipynb")
     os.environ |= {"GITHUB_REPOSITORY": "owner/name", "GITHUB_SHA": "ab" * 20}
     assert "/github/owner/name/blob/colab/colab.ipynb" in colab_links("colab.ipynb")
     write_for_colab(tmp_path / "copies")

@@ -142,9 +142,10 @@ def _add_verdicts(page: NotebookNode, study: str, address: str) -> None:
         verdict = f'<a href="../book/replication.html">{ruling.verdict}</a>.'
         if ruling.verdict in (DIRECTION_ONLY, UNCLEAR):  # the other names explain themselves
             verdict += f" {html.escape(ruling.reason, quote=False)}"
-        text = html.escape(f"{ruling.claim}. {ruling.ours}.", quote=False)
-        note = f'<p class="vd-verdict"><b>The paper claims:</b> {text} Our finding: {verdict}</p>'
-        page.cells.insert(end, v4.new_markdown_cell(note))
+        claim, ours = (html.escape(text, quote=False) for text in (ruling.claim, ruling.ours))
+        note = f"<b>The paper claims:</b> {claim}.<br><b>We measured:</b> {ours}.<br>"
+        note += f"<b>Verdict:</b> {verdict}"
+        page.cells.insert(end, v4.new_markdown_cell(f'<p class="vd-verdict">{note}</p>'))
 
 
 def _title(folder: Path) -> str:
@@ -254,8 +255,11 @@ def _link_from_anywhere(link: re.Match[str]) -> str:
 
 def colab_links(notebook: str, *, depth: int = 1) -> str:
     """A paragraph for a page that lies `depth` folders below the site's root."""
-    links = [f'<a href="{"../" * depth}colab/{notebook}" download>Download the notebook</a>']
+    root = "../" * depth
+    links = [f'<a href="{root}colab/{notebook}" download>Download the notebook</a>']
     if name := _repository():
         address = f"https://colab.research.google.com/github/{name}/blob/{_COLAB_BRANCH}/{notebook}"
         links.insert(0, f'<a href="{address}">Open in Colab</a>')
+    elif notebook != "colab.ipynb":  # whose links stand on that page
+        links.append(f'<a href="{root}book/manual/colab.html">How to run it on Colab</a>')
     return f'\n\n<p class="vd-links">{" · ".join(links)}</p>\n'
