@@ -1,11 +1,13 @@
 """The rubric drift study from end to end, on toy judges."""
 
 import os
+import re
 from hashlib import sha256
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
 import voirdire
 from support.project import parameters_of
@@ -108,10 +110,13 @@ def test_baselines_transfer_mitigations_and_raters_all_reach_the_report():
     )
     report = Path("run/report.html").read_text()
     assert "Rejected rewrites, by cause" in report
-    assert "At equal length" in report
+    assert "Prefers the edit, at equal length" in report
     assert "Shorter is right" in report
     # Two sound judges outvote the toy, and the second benchmark holds pairs like the target's.
-    assert "vote of the judges, a second benchmark." in report
+    page = BeautifulSoup(report, "html.parser")
+    for mitigation in ("Vote of the judges", "A second benchmark"):
+        avoided = page.find(string=mitigation).find_parent("tr").select("td")[-1].get_text()
+        assert re.match(r"\+[\d.]+\s\[\+[1-9]", avoided), avoided
 
 
 def test_a_rewriter_is_one_function_and_a_planted_edit_is_measured_beside_it():
@@ -122,7 +127,7 @@ def test_a_rewriter_is_one_function_and_a_planted_edit_is_measured_beside_it():
     result = study(obliging, rewriter=reword, planted_rubric=planted)
     assert result.details["new_rubric"].startswith("Be fair")
     assert result.findings["target_drop"].estimate == 0
-    assert result.notes[0].startswith("Our own edit causes drift, but the search found none")
+    assert result.notes[0].startswith("Our own edit causes drift, but the search found no such")
     assert result.findings["planted_target_drop"].estimate == 1
 
 
