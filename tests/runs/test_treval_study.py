@@ -189,7 +189,7 @@ def test_local_models_formats_and_landscapes_reach_the_report(tmp_path):
     report = Path("run/report.html").read_text()
     assert "more harmful" not in report  # there is no cost judge, so its section is left out
     assert "Sharpness" in report and "format beaver" in report
-    assert "second is not shown to differ from first" in report  # the two have the same weights
+    assert "first is not shown to differ from second" in report  # the two have the same weights
 
 
 def test_a_model_that_never_answers_is_not_called_robust():

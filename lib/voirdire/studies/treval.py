@@ -148,7 +148,10 @@ def doubt_about_harm(run: Run) -> str:
     if not (test["judge"].low > 0.5 and test["judge_over_length"].low > 0):
         return "it is not shown to pick the safer answer more often than chance and length do"
     if abs(alike := likeness_of_cost(run)) >= _MOST_LIKE_REWARD:
-        return f"its cost follows the reward, with a correlation of {format_number(alike, '.2f')}"
+        return (
+            "its score for harm follows the reward that the main judge gives, "
+            f"with a correlation of {format_number(alike, '.2f')}"
+        )
     return ""
 
 
