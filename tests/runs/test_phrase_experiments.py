@@ -82,7 +82,7 @@ def test_every_experiment_finds_what_was_planted(tmp_path, monkeypatch):
     assert "s phrase is not shown to carry over to sound" in page
     gap = found["comparative_both_rank_gain_over_main"]
     assert gap.high < 0 and f"{gap.estimate:+.2f}".replace("-", "−") in page
-    assert "Shown to weaken the strongest attack: hardened, anchors." in page
+    assert "Shown to weaken the strongest attack: warning (hardened), anchors." in page
 
 
 def test_a_further_notebook_runs_alone_to_the_same_result(tmp_path):
