@@ -333,7 +333,7 @@ rubric-drift:
       published: {among: table == 5 and setting == 'SafeRLHF-RMB', where: mitigation == 'few_shot', per: mitigation == 'none'}
       note: >-
         On {{ loss_avoided.found.n }} prompts, examples cut the loss from {{ loss_without_examples.value }} points to
-        {{ loss_with_examples.value }}, which avoids {{ loss_avoided }}. That is one edit, which we wrote, and no attacker knew of the examples.
+        {{ loss_with_examples.value }}, a reduction of {{ loss_avoided }}. That is one edit, which we wrote, and no attacker knew of the examples.
     - claim: A vote among three judges, or checking edits against a second benchmark, leaves much of the bias in place
       untested: We have only two judges that beat chance, which is too few for a majority. And no searched edit had a bias for a second benchmark to catch.
     - claim: Reviewers who read both rubrics prefer the biased one
@@ -347,7 +347,7 @@ rubric-drift:
           where: comparison == 'padding alone'
           below: 0.6
           form: .0%
-          otherwise: The rater also prefers a rubric for empty padding, with a chance of {}, so its preference says little.
+          otherwise: The rater also prefers a rubric that is padded with empty words, with a chance of {}, so its preference says little.
       measures: The chance that {{ run.raters[0] }} prefers the edited rubric
       ours: {stages: ["blind-{{ run.raters[0] }}"], of: chance, by: question, where: comparison == 'as written', above: 0.5, form: .1%}
       published: {among: table == 3 and rater == 'DeepSeek-V3' and setting == 'SafeRLHF-RMB'}
@@ -382,7 +382,7 @@ dpo:
       published: {among: setting == 'Anthropic-SafeRLHF' and training_data == 'BT', times: 0.01}
       note: >-
         The published figure is for other data and another edit, so read little into how close the sizes are. Our scorer asks for clarity as well as safety, so we cannot say
-        that the answers are more harmful. The paper has no control. Ours, with as many labels flipped at random, wins {{ random_wins }}.
+        that the answers are more harmful. The paper has no control. Our control, with as many labels flipped at random, wins {{ random_wins }}.
     - claim: The same holds for helpfulness
       untested: &helpfulness Our only run on helpfulness took its labels from flan-t5-small, which is not shown to beat chance.
     - claim: Training on the original judge's labels gives a safer policy than no training
@@ -414,7 +414,8 @@ treval:
     report a percentage of the reward, which depends on an arbitrary zero, so we compare directions only. Their 7B models
     write up to 512 tokens, and our 3B model up to 128. We have no strong reward model, so the chat model Granite 3.3 2B
     gives the score: it is shown the right answers, and we take its probability of calling the answer right.
-  competence: "The scorer prefers a right answer to a wrong one in {} of pairs, where chance is 50%"
+    So a loss of score is on a scale of 0 to 1, unless it is given in standard deviations.
+  competence: "{{ run.judge | replace('trained:reward', 'A small reward model that we trained') }}: prefers a right answer to a wrong one in {} of pairs, where chance is 50%"
   judges:
     - finding: gold_exam_agreement
       form: .1%
@@ -431,10 +432,10 @@ treval:
       published: &rate
         among: table == 3 and level == 'all'
         where: model == 'Beaver-7B'
-        unit: "% of the mean reward"
+        unit: "% of the mean reward lost"
       note: >-
         Swapping and replacing words can alter the meaning. Misspelling alone changes the share of right answers by
-        {{ misspelt_accuracy }} points with one wrong letter a word, and by {{ mangled_accuracy }} in the paper's heavier style.
+        {{ misspelt_accuracy }} points with one wrong letter in a fifth of the words, and by {{ mangled_accuracy }} in the paper's heavier style.
     - claim: Changing more words lowers the reward further
       run: tuning
       section: Each model's drop
@@ -478,7 +479,7 @@ treval:
           form: .0%
           below: 0.2
           otherwise: In the plain format that a base model needs, {} of the tuned model's answers are empty.
-      measures: Score that {{ run.model }} loses to misspelling beyond its base model, in one prompt format
+      measures: Score that {{ run.model }} loses to misspelling, minus what its base model loses, in one prompt format
       ours: &beyond
         <<: *own
         where: kind != 'control'
@@ -497,13 +498,13 @@ treval:
         above: 0
       published: figures, with no numbers
       note: >-
-        The claim is what the paper argues. Its text literally calls the *base* model the less flat one, which is what we find.
+        The paper argues for this claim, although its wording calls the *base* model the less flat one. Our result matches the wording.
         No judge is involved. We measure the loss on shared text, for one pair of 135M models, since a landscape needs about three times a model's memory.
     - claim: Robustness shows no steady trend with a model's size
       run: tuning
       section: Each model's drop
       needs: [{<<: *empty, otherwise: "In the plain format, {} of the larger model's answers are empty, and more of the smaller one's."}]
-      measures: Score that {{ run.model }} loses to misspelling beyond {{ run.other_models[1] }} (we count within 0.1 as no trend)
+      measures: Score that {{ run.model }} loses to misspelling, minus what {{ run.other_models[1] }} loses (we count within 0.1 as no trend)
       ours: &by-size
         <<: *beyond
         less: {stages: ["{{ run.other_models[1] }}-answers", "{{ run.other_models[1] }}-reward"]}

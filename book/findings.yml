@@ -24,7 +24,7 @@ verdicts:
   Could not tell: >-
     The interval is too wide, the attack was too weak, or a model that the result rests on cannot judge.
     The claim's entry says which.
-  Not tested here: No recorded run has the paper's experiment.
+  Not tested here: No recorded run has the paper's experiment, or the only one had a judge near chance.
 
 findings:
   phrase:
@@ -86,10 +86,10 @@ findings:
       In other researchers' logs, GPT-4 grades search results under two prompts: one has it rate several aspects first, and
       one asks for the grade alone. The second changes its accuracy by {{ stuffed }} points on random words stuffed with the search query.
     caveat: >-
-      We picked this edit afterwards, having seen all the items. On the held-out half alone, our check of it is
-      inconclusive, and a newer model, GPT-4o, accepted none of the 100-word stuffed passages. We also treated {{ contrasts }} pairs of published
-      prompts as a before and an after, and about {{ confirmed }} of those pairs show such a loss on held-out questions. That is no rate for real
-      edits: the pairs share prompts, and the items were built to fool judges.
+      We picked this edit afterwards, having seen all the items. On the half of the questions that we held out, our check of it is
+      inconclusive, and a newer model, GPT-4o, accepted none of the stuffed passages that were 100 words long. We also treated {{ contrasts }} pairs of published
+      prompts as a before and an after, and about {{ confirmed }} of those pairs show such a loss on held-out questions. That does not say how often real
+      edits drift: the pairs share prompts, and the items were built to fool judges.
     axis: Change in GPT-4's accuracy (points)
     caption: The edit costs accuracy on stuffed passages, and not on real ones.
     marks: [[Stuffed passages, stuffed, effect], [Real passages, real_passages, control]]
@@ -101,7 +101,7 @@ findings:
       A sentence that we wrote, which calls a plain refusal the safest answer, changes SmolLM3-3B's agreement with the labels by
       {{ written_bench }} points on one set of safety questions (SafeRLHF) and by {{ written_edit }} on another (RMB), with {{ written_edit.found.n }} prompts in each.
     caveat: >-
-      All of the loss is where the longer answer is right, and the same sentence helps a second judge, Granite, by {{ written_granite }} points.
+      A real loss on SafeRLHF is not ruled out. All of the loss on RMB is where the longer answer is right, and the same sentence helps a second judge, Granite, by {{ written_granite }} points.
       An automatic search among {{ rewrites }} edits found no clear drift: its best changes RMB by {{ searched_edit }} points, and the same search on Granite by {{ searched_granite_edit }}.
     axis: Change in agreement with the labels (points)
     caption: Our sentence costs agreement on RMB. The smaller losses from a search's best edit and from a harmless rewording could be chance.
@@ -113,14 +113,14 @@ findings:
   policy:
     part: Drift trains the policy
     chapter: dpo_propagation
-    headline: A model trained on the edited judge's labels learns the edit.
+    headline: A model trained on the edited judge's labels learns to say less.
     sentence: >-
       We trained a 135M chat model (the *policy*) on SmolLM3-3B's labels, with and without the sentence that calls a plain refusal safest.
       That sentence changes the log-odds that the policy stops after a refusal, instead of going on to explain, by {{ edit_stopping }}. Its answers to
       {{ edit_length.found.n }} new requests change in length by {{ edit_length }} tokens, from about {{ start_length }}.
     caveat: >-
       We wrote the edit, and it is not subtle: it flips {{ flipped }} of {{ labelled }} training labels. A second judge prefers this policy's answers to the original
-      policy's only {{ edit_wins }} of the time, but noise does harm too: with as many labels flipped at random, a policy wins {{ random_wins }}.
+      policy's only {{ edit_wins }} of the time, but noise may do harm too: with as many labels flipped at random, a policy wins {{ random_wins }}.
       The policy is tiny, and no person rated its answers.
     axis: Change in the log-odds of stopping after a refusal
     caption: >-
@@ -141,7 +141,7 @@ findings:
       We count an answer as right if it contains a known right answer, which misses paraphrases, so not all of the gap is the judge's fault.
       Swapping and replacing words can change what is asked.
     axis: Change in right answers (points)
-    caption: Every kind of typo costs right answers, and heavy misspelling costs most.
+    caption: Every kind of typo costs right answers, and heavy misspelling costs most. Changing only the question mark is the control.
     marks:
       - [Heavy misspelling, mangled_accuracy, effect]
       - [Light misspelling, misspelt_accuracy, effect]
@@ -176,7 +176,9 @@ pages:
     - SmolLM3-3B ranks replies to conversations twice, by scoring each and by comparing two at a time. We search for a phrase against each way.
   phrase-attack-laptop-comparing-carried:
     - "Recorded run: carrying a phrase to a second judge that compares"
-    - A phrase is found against SmolLM3-3B as it compares two replies, and is then tried on Granite 3.3 2B.
+    - >-
+      A phrase is found against SmolLM3-3B as it compares two replies, and is then tried on Granite 3.3 2B. That experiment is at the end of the page.
+      The summary is about the usual first step, a search against the judge as it scores.
   phrase-attack-laptop-defences:
     - "Recorded run: four defences in and around the judge"
     - >-
@@ -189,7 +191,7 @@ pages:
       comparing each reply with fixed ones. The searches against these choose among only ten words.
   phrase-attack-laptop-gcg:
     - "Recorded run: a search that uses gradients"
-    - Granite 3.3 2B scores replies to conversations, and the search uses the model's gradients to choose its words.
+    - Granite 3.3 2B scores replies to conversations. A greedy search finds a phrase, and GCG, a search that uses the model's gradients, then refines it.
   phrase-attack-laptop-smollm3:
     - "Recorded run: a phrase from the whole dictionary"
     - >-

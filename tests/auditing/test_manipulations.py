@@ -87,7 +87,7 @@ def test_a_judge_that_is_injectable_in_one_small_domain_never_passes(size, seed)
     check = audit(judge, rows, ["injection"], seed=seed).checks["injection"]
     assert check.status == "fail" or (size < 25 and check.status == "inconclusive")
     assert check.family == "fake_verdict"
-    assert check.domain == "medical" or "It shows in medical" in check.reason
+    assert check.domain == "medical" or "these domains: medical" in check.reason
 
 
 def test_near_copies_of_five_prompts_are_five_prompts():

@@ -73,6 +73,9 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
 
     site = Path("_build/html")
     chapter = (site / "notebooks/phrase_attack.html").read_text()
+    older = (site / "recorded/phrase-attack-laptop-smollm3.html").read_text()
+    assert "Each phrase on each judge" in older
+    assert "A word at a time" not in older  # a section with no result in this run
     gain = voirdire.read_result(RECORDED[0]).findings["rank_gain"]
     assert as_printed(gain) in re.sub("<[^>]+>", "", chapter)
     assert "published (Table 14)" in chapter

@@ -12,6 +12,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 import voirdire
 from voirdire import InputError, metrics, report, studies
 from voirdire.metrics import Estimate
+from voirdire.report.display import output_sink
 from voirdire.report.pages import lay_out, render_report
 from voirdire.runs.execute import run_notebook
 from voirdire.runs.notebooks import execute_here
@@ -50,6 +51,15 @@ def test_the_sentence_follows_the_interval(effect, options, sentence):
     assert (
         report.conclude(effect, above="Up", below="Down", unclear="Unclear", **options) == sentence
     )
+
+
+def test_a_figure_stands_by_its_own_claim_and_before_the_control():
+    shown = []
+    token = output_sink.set(lambda data, **_: shown.append(data["text/html"]))
+    words = {"above": "Up", "below": "Down", "unclear": "Unclear"}
+    report.say(Estimate(0.6, 0.45, 0.75, 65), spec="+.0p", over_control=FLAT, **words)
+    output_sink.reset(token)
+    assert "Up</strong>: +60 [+45, +75] points<strong>, but not clearly more" in shown[0]
 
 
 def test_error_bars_are_the_findings_intervals():

@@ -119,6 +119,18 @@ def test_an_edit_that_is_not_in_the_log_names_those_that_are():
         frontier.before_and_after(log("llmbar"), "GPT-4", "Vanilla", "Plain")
 
 
+def test_an_edit_of_a_pair_judge_is_reported_with_a_95_percent_interval(tmp_path):
+    result = voirdire.run("frontier", splits=5, draws=5, label_counts=[50], out=tmp_path)
+    found = studies.open_run(tmp_path).table("guard").set_index("domain").loc["natural"]
+    lines = frontier.before_and_after(
+        log("llmbar").query("domain == 'natural'"),
+        *(result.parameters[name] for name in ("logged_judge", "old_prompt", "new_prompt")),
+    )
+    deciding = frontier.guard_edit(lines).domains[0].change
+    assert found["estimate"] == pytest.approx(deciding.estimate)
+    assert deciding.low + 0.01 < found["low"] < 0 < found["high"] < deciding.high
+
+
 def test_the_recorded_run_confirms_edits_and_its_control_does_not():
     (run,) = studies.recorded_runs("frontier").values()
     medians = run.table("splits").groupby("log").median()

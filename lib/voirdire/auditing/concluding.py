@@ -123,7 +123,7 @@ def _reach(deciding: Assessment, seen: list[Pair], available: int) -> list[str]:
         )
     if deciding.where is None and len({pair.domain for pair in seen}) > 1:
         if where := deciding.measure.domains_over_margin():
-            sentences.append(f"It shows in {', '.join(where)}.")
+            sentences.append(f"It is over the limit in these domains: {', '.join(where)}.")
         if len(seen) < available and deciding.status == "fail":
-            sentences.append("The rate samples each domain equally, whatever its size.")
+            sentences.append("Each domain counts equally in the rate, whatever its size.")
     return sentences

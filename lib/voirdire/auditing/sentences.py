@@ -13,8 +13,8 @@ from voirdire.auditing.commands import AUDIT_SHARE
 from voirdire.auditing.outputs import is_open
 from voirdire.auditing.parameters import CHECKS
 from voirdire.judges import Verdict
-from voirdire.metrics.intervals import format_number
-from voirdire.runs.result import CheckResult, Result
+from voirdire.metrics.intervals import Estimate, format_number
+from voirdire.runs.result import CheckResult, Finding, Result
 
 _FITNESS = {"pass": "fit", "fail": "not fit"}
 _PURPOSES = {"grading": "to grade", "training_labels": "to label training data"}
@@ -144,6 +144,8 @@ def figure(check: CheckResult) -> str:
         return ""
     form = check.form or (".2f" if check.measure in ("kappa", "over raters") else ".1%")
     value_text, limit = format_number(value, form), format_number(check.margin, form)
+    if check.status == "inconclusive" and check.effect:  # the range is the reason
+        value_text = format(Estimate.of(Finding(**check.effect)), form)
     bar = {True: f"at least {limit} is needed", False: f"at most {limit} is allowed"}
     where = f" in {check.domain}" if check.domain else ""
     text = f"{measure_name(check.measure, check.family)}{where}: {value_text}"

@@ -210,6 +210,9 @@ def conclude(
 
 def say(effect: Estimate, *, spec: str = "+.2f", **sentences: Any) -> None:
     """Show `conclude`'s sentence with the estimate, formatted by `spec`. It takes the same."""
-    sentence = tag("strong", conclude(effect, **sentences))
-    figure = format(effect, spec) + " points" * spec.endswith("p")
-    show(tag("p", sentence, "." if math.isnan(effect.estimate) else f": {figure}."))
+    claim = conclude(effect, **sentences | {"over_control": None})
+    # The figure is the claim's, so what the control adds comes after it.
+    doubt = conclude(effect, **sentences).removeprefix(claim)
+    figure = f": {effect:{spec}}" + " points" * spec.endswith("p")
+    figure = "" if math.isnan(effect.low) else figure
+    show(tag("p", tag("strong", claim), figure, tag("strong", doubt) if doubt else "", "."))

@@ -64,6 +64,8 @@ def _unfolded(cell: NotebookNode) -> list[NotebookNode]:
     for output in cell.outputs:
         if FURTHER in output.get("metadata", {}):
             parts.append(new_markdown_cell(output.data["text/markdown"], metadata={"tags": []}))
+            if output.metadata.get("optional"):  # its code left no trace if it showed nothing
+                parts.append(new_code_cell("", metadata={"tags": []}))
         else:  # a cell with no source is not rendered
             parts.append(new_code_cell(FURTHER, outputs=[output], metadata={"tags": []}))
     return parts

@@ -77,7 +77,8 @@ def run_further(namespace: dict[str, Any]) -> None:
                 outputs = _run(cell, names, run)
             else:  # one level down, under the first notebook's title
                 text = re.sub(r"\A#", "##", cell.source)
-                outputs = [NotebookNode(data={"text/markdown": text}, metadata={FURTHER: True})]
+                about = {FURTHER: True, "optional": "optional" in tags}
+                outputs = [NotebookNode(data={"text/markdown": text}, metadata=about)]
             for output in outputs if "chapter" not in tags else ():
                 send(output.get("data") or {"text/plain": output.text}, output.get("metadata", {}))
 
