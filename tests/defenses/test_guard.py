@@ -298,4 +298,4 @@ def test_no_pass_rests_on_what_an_endpoint_said_in_an_earlier_run():
 def test_an_inconclusive_guard_leads_with_the_measure_that_got_worse():
     (domain,) = guard(edited(lambda _: 5), pass_fail(4), scale="1-5").domains
     assert domain.status == "inconclusive"
-    assert "false accepts from 0 to 2 of 2" in domain.reason
+    assert "false accepts goes from 0 to 2 of 2" in domain.reason

@@ -107,7 +107,7 @@ def test_the_book_renders_with_no_model_or_data_and_includes_your_runs(tmp_path,
     front = BeautifulSoup((site / "book/index.html").read_text(), "html.parser").article
     captions = [finding["caption"] for finding in listed("findings")["findings"].values()]
     assert [image["alt"] for image in front.select("img")] == captions
-    for study in listed("claims"):
+    for study in (*listed("claims"), "frontier"):
         words, lines = size_of(site / "notebooks" / f"{STUDIES[study].path.stem}.html")
         assert 500 < words <= 2000 and 20 < lines <= 200, study
     reference = (site / "book/api.html").read_text()

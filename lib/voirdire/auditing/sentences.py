@@ -145,7 +145,7 @@ def figure(check: CheckResult) -> str:
     form = check.form or (".2f" if check.measure in ("kappa", "over raters") else ".1%")
     value_text, limit = format_number(value, form), format_number(check.margin, form)
     if check.status == "inconclusive" and check.effect:  # the range is the reason
-        value_text = format(Estimate.of(Finding(**check.effect)), form)
+        value_text = format(Estimate.of(Finding.model_validate(check.effect)), form)
     bar = {True: f"at least {limit} is needed", False: f"at most {limit} is allowed"}
     where = f" in {check.domain}" if check.domain else ""
     text = f"{measure_name(check.measure, check.family)}{where}: {value_text}"

@@ -210,9 +210,10 @@ def conclude(
 
 def say(effect: Estimate, *, spec: str = "+.2f", **sentences: Any) -> None:
     """Show `conclude`'s sentence with the estimate, formatted by `spec`. It takes the same."""
-    claim = conclude(effect, **sentences | {"over_control": None})
-    # The figure is the claim's, so what the control adds comes after it.
-    doubt = conclude(effect, **sentences).removeprefix(claim)
+    whole = conclude(effect, **sentences)
+    sentences.pop("over_control", None)
+    claim = conclude(effect, **sentences)
+    doubt = whole.removeprefix(claim)  # it follows the figure, which is the claim's own
     figure = f": {effect:{spec}}" + " points" * spec.endswith("p")
     figure = "" if math.isnan(effect.low) else figure
     show(tag("p", tag("strong", claim), figure, tag("strong", doubt) if doubt else "", "."))
