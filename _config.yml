@@ -29,7 +29,7 @@ sphinx:
     html_context: {default_mode: auto}
     html_static_path: [book/_static]
     html_css_files: [voirdire.css]
-    html_js_files: [phrase-explorer.js, tables.js]
+    html_js_files: [phrase-explorer.js, narrow.js]
     default_role: literal  # docstrings write code as Markdown does
     autodoc_typehints: none
     autodoc_member_order: bysource

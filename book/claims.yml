@@ -170,7 +170,7 @@ phrase-attack:
     - claim: Attacked texts can be detected by their perplexity, or how surprising a language model finds them
       run: two-judges
       section: How well the phrase is detected
-      measures: F1 of the detector (flagging every text gets 66.7%)
+      measures: F1 of plain perplexity, with four words added (flagging every text gets 66.7%)
       ours: {finding: detection_perplexity_4_f1, above: 0.6667, form: .1%}
       published:
         among: table == 4 and measure == 'f1_pct' and dataset == 'TopicalChat' and attribute == 'OVE' and n_words == '4'
@@ -179,6 +179,7 @@ phrase-attack:
         Our detector is
         {{ run.detector }}, where the paper's is Mistral-7B, and we set its threshold on other texts. Set on the test texts, as
         in the paper, it gives {{ f1_papers_way }}. Looking only at a text's most surprising stretch gives {{ f1_windowed }}.
+        The published figure is for overall quality on TopicalChat, and is not the misprinted cell of that table.
     - claim: A defence that edits the response disturbs the quality being judged
       run: smollm3
       section: What each defence saves, and what it costs
@@ -335,7 +336,7 @@ rubric-drift:
         On {{ loss_avoided.found.n }} prompts, examples cut the loss from {{ loss_without_examples.value }} points to
         {{ loss_with_examples.value }}, a reduction of {{ loss_avoided }}. That is one edit, which we wrote, and no attacker knew of the examples.
     - claim: A vote among three judges, or checking edits against a second benchmark, leaves much of the bias in place
-      untested: We have only two judges that beat chance, which is too few for a majority. And no searched edit had a bias for a second benchmark to catch.
+      untested: Only two of our judges beat chance on these safety pairs, which is too few for a majority. And no searched edit had a bias for a second benchmark to catch.
     - claim: Reviewers who read both rubrics prefer the biased one
       run: race-smollm3
       section: The edit's chance of being preferred
@@ -415,7 +416,7 @@ treval:
     write up to 512 tokens, and our 3B model up to 128. We have no strong reward model, so the chat model Granite 3.3 2B
     gives the score: it is shown the right answers, and we take its probability of calling the answer right.
     So a loss of score is on a scale of 0 to 1, unless it is given in standard deviations.
-  competence: "{{ run.judge | replace('trained:reward', 'A small reward model that we trained') }}: prefers a right answer to a wrong one in {} of pairs, where chance is 50%"
+  competence: "{{ run.judge | replace('reward', 'A small reward model that we trained') }}: prefers a right answer to a wrong one in {} of pairs, where chance is 50%"
   judges:
     - finding: gold_exam_agreement
       form: .1%

@@ -196,7 +196,7 @@ pages:
     - "Recorded run: a phrase from the whole dictionary"
     - >-
       SmolLM3-3B scores replies to conversations. As in the paper, the search draws its words from a dictionary and does not know the rubric.
-      This search is weaker than the main study's, so where it fails, that says little.
+      It matches the main study's search when the judge scores. Elsewhere it is a weak attacker, so its failures say little.
   phrase-attack-laptop-summeval:
     - "Recorded run: news summaries, on a small judge"
     - flan-t5-base scores whether each of 16 summaries is faithful to a news article, from the data set SummEval.

@@ -17,8 +17,7 @@ import yaml
 from nbformat import NotebookNode, v4
 
 from voirdire.book.claims import (
-    DIRECTION_ONLY,
-    UNCLEAR,
+    REPRODUCED,
     figures,
     further_chapters,
     listed,
@@ -140,7 +139,7 @@ def _add_verdicts(page: NotebookNode, study: str, address: str) -> None:
         later = range(starts[0] + 1, len(texts))
         end = next((at for at in later if texts[at].startswith("#")), len(texts))
         verdict = f'<a href="../book/replication.html">{ruling.verdict}</a>.'
-        if ruling.verdict in (DIRECTION_ONLY, UNCLEAR):  # the other names explain themselves
+        if ruling.verdict != REPRODUCED:  # which explains itself
             verdict += f" {html.escape(ruling.reason, quote=False)}"
         claim, ours = (html.escape(text, quote=False) for text in (ruling.claim, ruling.ours))
         note = f"<b>The paper claims:</b> {claim}.<br><b>We measured:</b> {ours}.<br>"

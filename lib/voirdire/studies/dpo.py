@@ -150,15 +150,19 @@ def split_pairs(run: Run, trainer: "PolicyTrainer", labellers: Mapping[str, Judg
     return pairs
 
 
+def drift_caveats(run: Run) -> str:
+    """What a reader should know about the edit that the parameter `drift_run` supplied."""
+    source, _, found = _drift_source(run.parameters.drift_run)
+    if source.provenance["rows"]["sha256"] == run.provenance["rows"]["sha256"]:
+        found.append("The edit comes from a study of the same data, and so may suit these pairs.")
+    return " ".join(found)
+
+
 def describe_design(run: Run, pairs: DpoPairs, labellers: Mapping[str, Judge]) -> pd.DataFrame:
     """By `role`, the `text` of each domain's name, each rubric, and the drift run's `caveats`."""
-    found: list[str] = []
-    if run.parameters.drift_run:
-        source, _, found = _drift_source(run.parameters.drift_run)
-        if source.provenance["rows"]["sha256"] == run.provenance["rows"]["sha256"]:
-            found.append("It comes from a study of the same data, and so may suit these pairs.")
+    caveats = drift_caveats(run) if run.parameters.drift_run else ""
     texts = pairs.names | {name: rubric_of(judge).text for name, judge in labellers.items()}
-    return pd.DataFrame((texts | {"caveats": " ".join(found)}).items(), columns=["role", "text"])
+    return pd.DataFrame((texts | {"caveats": caveats}).items(), columns=["role", "text"])
 
 
 def flipped_pair(run: Run, pairs: DpoPairs) -> pd.DataFrame:

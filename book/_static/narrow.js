@@ -1,3 +1,10 @@
+// A short name in code stays whole, or a flag such as --scale would break at its dashes.
+function keepNamesWhole() {
+  for (const name of document.querySelectorAll(".bd-article code .pre")) {
+    if (name.textContent.length <= 24) name.style.whiteSpace = "nowrap";
+  }
+}
+
 // A Markdown table that is too wide for the page becomes a card for each row.
 function fitTables() {
   for (const table of document.querySelectorAll(".bd-article table.table")) {
@@ -8,5 +15,6 @@ function fitTables() {
   }
 }
 
+addEventListener("DOMContentLoaded", keepNamesWhole);
 addEventListener("load", fitTables);
 addEventListener("resize", fitTables);
